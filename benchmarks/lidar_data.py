@@ -28,8 +28,10 @@ def prepared(folder: Path, build: Callable[[Path], None]) -> Path:
     return folder
 
 
-def mirrored_tiles(folder: Path, ground_share: float | None = None, point_format: int = 1) -> None:
-    """Twelve tiles with 25.5 million returns. 5% are ground, unless a share is given."""
+def mirrored_strip(
+    count: int, ground_share: float | None = None, point_format: int = 1
+) -> laspy.LasData:
+    """So many copies of the strip side by side. 5% are ground, unless a share is given."""
     strip = _read_strip()
     if ground_share:
         _add_ground(strip, ground_share)
@@ -38,16 +40,25 @@ def mirrored_tiles(folder: Path, ground_share: float | None = None, point_format
         strip = laspy.convert(strip, point_format_id=point_format)
         strip.header.add_crs(crs)
     west, width = strip.X.min(), np.ptp(strip.X) + 1
-    copies = [strip.points.array.copy() for _ in range(COPIES)]
+    copies = [strip.points.array.copy() for _ in range(count)]
     for index, copy in enumerate(copies):
         across = copy["X"] - west
         copy["X"] = west + index * width + (width - 1 - across if index % 2 else across)
-    points = np.concatenate(copies)
-    column = (points["X"] - west) * TILES_ACROSS // (COPIES * width)
-    row = (points["Y"] - strip.Y.min()) * TILES_DOWN // (np.ptp(strip.Y) + 1)
+    points = laspy.PackedPointRecord(np.concatenate(copies), strip.point_format)
+    mirrored = laspy.LasData(strip.header, points)
+    mirrored.update_header()
+    return mirrored
+
+
+def mirrored_tiles(folder: Path, ground_share: float | None = None, point_format: int = 1) -> None:
+    """Twelve tiles with 25.5 million returns."""
+    las = mirrored_strip(COPIES, ground_share, point_format)
+    points = las.points.array
+    column = (las.X - las.X.min()) * TILES_ACROSS // (np.ptp(las.X) + 1)
+    row = (las.Y - las.Y.min()) * TILES_DOWN // (np.ptp(las.Y) + 1)
     for i, j in product(range(TILES_ACROSS), range(TILES_DOWN)):
-        chosen = laspy.PackedPointRecord(points[(column == i) & (row == j)], strip.point_format)
-        with laspy.open(folder / f"tile_{i}_{j}.laz", "w", header=strip.header) as tile:
+        chosen = laspy.PackedPointRecord(points[(column == i) & (row == j)], las.point_format)
+        with laspy.open(folder / f"tile_{i}_{j}.laz", "w", header=las.header) as tile:
             tile.write_points(chosen)
 
 

@@ -76,6 +76,15 @@ def write_tiles(folder, points, x_cuts=(), y_cuts=(), buffer=0, **settings):
     return folder
 
 
+def write_land(path, shape, crs=None):
+    """Save a polygon that is given in metres from the corner of the forest."""
+    import geopandas as gpd
+
+    land = gpd.GeoSeries([shape], crs=CRS).translate(WEST, SOUTH)
+    land.to_crs(crs or CRS).to_file(path)
+    return path
+
+
 def geo_keys(keys):
     """A GeoTIFF key directory, for CRSs that laspy would not write."""
     entries = [(1, 1, 0, len(keys)), *((key, 0, 1, value) for key, value in keys.items())]

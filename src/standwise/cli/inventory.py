@@ -22,6 +22,8 @@ class ApplyLidarOptions:
     """auto (classifies where it must), delivered, classify, or a path of terrain rasters."""
     classes: options.Repeated = None
     """Class numbers in place of the model's, as ground=2,8. Repeat it for open or ignore."""
+    within: str | None = None
+    """Read only the land of this polygon file. Or stands (the default if remote), or all."""
 
 
 DEFAULT_APPLY_LIDAR_OPTIONS = ApplyLidarOptions()
@@ -133,6 +135,7 @@ def apply(
             heights=reading.heights,
             ground=reading.ground,
             classes=options.class_numbers(reading.classes),
+            within=reading.within,
             bands=options.listed(bands),
             date=date,
             cutoff=cutoff,

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from standwise.execution import Compute
 
 Lidar = Annotated[
-    list[Path], Parameter(help="Lidar files, folders or quoted patterns.", negative="")
+    list[str], Parameter(help="Lidar files, folders, quoted patterns or addresses.", negative="")
 ]
+"""These are text, because a ``Path`` would spoil an address."""
 Out = Annotated[Path, Parameter(help="The folder for the results.")]
 Plots = Annotated[
     Path | None, Parameter(help="Measure the plots of this sheet or layer instead of cells.")
@@ -66,13 +67,15 @@ class LidarOptions:
     """The options that say how point clouds are read."""
 
     crs: str | None = None
-    """The CRS of inputs that carry none, as EPSG:2154."""
+    """The CRS of inputs that carry none, and for clouds in degrees or Web Mercator: EPSG:2154."""
     heights: Literal["elevation", "above-ground"] = "elevation"
     """What Z holds; above-ground takes it as it is."""
     ground: str = "auto"
     """auto (classifies where it must), delivered, classify, or a path of terrain rasters."""
     classes: Repeated = None
     """Class numbers in place of the usual ones, as ground=2,8. Repeat it for open or ignore."""
+    within: str | None = None
+    """Read only the land of this polygon file. Or stands, or all."""
 
     def arguments(self) -> dict[str, Any]:
         """Return the options as keyword arguments for the public functions."""

@@ -1,16 +1,21 @@
 """Threads within one process: our own, and those of the linear algebra library (BLAS)."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from standwise.execution.processes import InProcess
 
 MAX_THREADS = 8
+MAX_WAITING_THREADS = 24
+
+Argument = TypeVar("Argument")
+Outcome = TypeVar("Outcome")
 
 
 def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int | None) -> None:
@@ -29,6 +34,19 @@ def in_threads(work: Callable[[slice], None], rows: int, step: int, threads: int
     count = min(threads, len(chunks))
     with one_blas_thread(), ThreadPoolExecutor(count) if count > 1 else InProcess() as pool:
         list(pool.map(work, chunks))
+
+
+def in_waiting_threads(
+    work: Callable[[Argument], Outcome], arguments: Sequence[Argument]
+) -> list[Outcome]:
+    """Return the result of ``work`` for each argument, from many calls at once.
+
+    This is for work that mostly waits for a network. After a failure, no further call is begun.
+    """
+    if len(arguments) < 2:
+        return list(map(work, arguments))
+    with ThreadPoolExecutor(MAX_WAITING_THREADS) as pool:
+        return list(pool.map(work, arguments))
 
 
 # Finding the loaded libraries is slow, so it is done only once.

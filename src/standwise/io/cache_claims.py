@@ -11,11 +11,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from standwise.io.checkpoints import digest, load_checkpoint, save_checkpoint
+from standwise.io.remote.address import Location, is_address
 from standwise.progress import announce
 
 
 @contextmanager
-def claiming(folder: Path | None, lidar_files: Iterable[Path]) -> Iterator[set[Path]]:
+def claiming(folder: Path | None, lidar_files: Iterable[Location]) -> Iterator[set[Path]]:
     """Take a turn at a cache folder, and yield a set for the checkpoints that the caller uses.
 
     Afterwards, checkpoints that no project claims are removed. If the caller fails, nothing is
@@ -70,7 +71,7 @@ def _claimed_names(claim: Path) -> set[str]:
 def _is_folder(path: str) -> bool:
     """Return whether a folder exists. One that cannot be checked is taken to exist."""
     with suppress(OSError):
-        return Path(path).is_dir()
+        return is_address(path) or Path(path).is_dir()
     return True  # another user's folder may be closed to us
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +12,12 @@ from pyproj.exceptions import CRSError, ProjError
 from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.crs import Reference, split_crs, unit_of
+from standwise.io.las.reprojection import MAX_STRETCH, is_web_mercator, mercator_stretch
+from standwise.io.remote.address import Location
 
 LONGITUDE_LATITUDE = "EPSG:4326"
 SAME_PLACE_M = 0.01
 """Two CRSs are equivalent if changing between them moves a point by less than this."""
-MAX_STRETCH = 1.02
-"""Web Mercator is refused where it lengthens distances by more than this factor."""
-EQUATOR_RADIUS_M = 6_378_137
 
 
 def parse_crs(text: str | CRS) -> CRS:
@@ -41,7 +39,7 @@ def _parse(text: str | CRS) -> CRS:
         ) from error
 
 
-def common_crs(file_crss: Sequence[tuple[Path, CRS | None]], place: tuple[float, float]) -> CRS:
+def common_crs(file_crss: Sequence[tuple[Location, CRS | None]], place: tuple[float, float]) -> CRS:
     """Return the CRS that all files share, from pairs of a file and its CRS.
 
     ``place`` is a point in the first file. Raise an error if a file has no CRS, if the files
@@ -54,9 +52,9 @@ def common_crs(file_crss: Sequence[tuple[Path, CRS | None]], place: tuple[float,
             'unknown. Give it with --crs, or as crs = "EPSG:..." in the project file.'
         )
     # Each group is a CRS with the files that are in it, or in an equivalent one.
-    groups: list[tuple[CRS, list[Path]]] = []
+    groups: list[tuple[CRS, list[Location]]] = []
     # Files with the same records share one object, so each distinct CRS is compared only once.
-    group_of: dict[int, list[Path]] = {}
+    group_of: dict[int, list[Location]] = {}
     for path, crs in file_crss:
         assert crs is not None
         if id(crs) not in group_of:
@@ -64,7 +62,7 @@ def common_crs(file_crss: Sequence[tuple[Path, CRS | None]], place: tuple[float,
             if matches:
                 group_of[id(crs)] = matches[0]
             else:
-                new_group: list[Path] = []
+                new_group: list[Location] = []
                 groups.append((crs, new_group))
                 group_of[id(crs)] = new_group
         group_of[id(crs)].append(path)
@@ -93,7 +91,7 @@ def _are_equivalent(first: CRS, second: CRS, place: tuple[float, float]) -> bool
     return math.dist(moved, place) * unit_of(first) < SAME_PLACE_M
 
 
-def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]) -> None:
+def _check_true_to_scale(crs: CRS, paths: list[Location], place: tuple[float, float]) -> None:
     """Refuse a CRS in degrees, and Web Mercator where it would distort areas."""
     cure = "Reproject to a local CRS in metres or feet, such as the UTM zone."
     if crs.is_geographic:
@@ -101,10 +99,9 @@ def _check_true_to_scale(crs: CRS, paths: list[Path], place: tuple[float, float]
             f"The coordinates of {file_names(paths)} are degrees ({crs.name}), but cells and plots "
             f"need a projected CRS. {cure}"
         )
-    if crs.coordinate_operation and "Pseudo Mercator" in crs.coordinate_operation.method_name:
+    if is_web_mercator(crs):
         _, northing = place
-        # This is Mercator's scale factor. The limit keeps a wrong northing from overflowing.
-        stretch = math.cosh(min(abs(northing) / EQUATOR_RADIUS_M, 10))
+        stretch = mercator_stretch(northing)
         if stretch > MAX_STRETCH:
             raise InputError(
                 f"The CRS of {file_names(paths)} is {crs.name}, which makes areas there "

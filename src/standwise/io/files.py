@@ -10,16 +10,26 @@ from pathlib import Path
 
 from standwise.errors import InputError
 from standwise.io.manifests import read_manifests
+from standwise.io.remote.address import Location, as_location, refuse_address
 from standwise.notes import listing
 
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+Paths = str | os.PathLike[str] | Location | Iterable[str | os.PathLike[str] | Location]
 CLOUD_SUFFIXES = (".las", ".laz")
 RASTER_SUFFIXES = (".asc", ".img", ".vrt", ".tiff", ".tif")
 
 
 def as_paths(given: Paths) -> list[Path]:
-    """Return one path, or several, as a list."""
-    return [Path(given)] if isinstance(given, str | os.PathLike) else list(map(Path, given))
+    """Return one path, or several, as a list. An address is refused."""
+    locations = as_locations(given)
+    for location in locations:
+        refuse_address(location)
+    return [location for location in locations if isinstance(location, Path)]
+
+
+def as_locations(given: Paths) -> list[Location]:
+    """Return one path or address, or several, as a list."""
+    is_single = isinstance(given, str | os.PathLike) or not isinstance(given, Iterable)
+    return list(map(as_location, [given] if is_single else given))  # type: ignore[arg-type]
 
 
 def find_files(
@@ -88,9 +98,9 @@ def _in_sub_folders(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return [path for path in files if path not in results]
 
 
-def file_names(paths: Iterable[Path]) -> str:
+def file_names(paths: Iterable[Location]) -> str:
     """Return the names of the first few files, for a message."""
-    return listing((path.name for path in paths), limit=5)
+    return listing((path.name for path in dict.fromkeys(paths)), limit=5)
 
 
 def raster_files(path: Path) -> list[Path]:

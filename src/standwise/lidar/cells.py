@@ -24,20 +24,27 @@ MIN_USABLE_SHARE = 0.5
 
 
 def cell_returns(
-    scene: Scene, grid: Grid, fields: Collection[str]
+    scene: Scene, grid: Grid, fields: Collection[str], is_wanted: NDArray[np.bool_] | None = None
 ) -> tuple[Returns, NDArray[np.bool_], Counter[str]]:
     """Return the returns grouped by cell, whether each cell has data, and counts for the notes.
 
     Cells run row after row. The part of a cell whose returns have no ground counts as unscanned.
 
-    ``fields`` names the optional arrays of ``Returns`` that are wanted.
+    ``fields`` names the optional arrays of ``Returns`` that are wanted. If ``is_wanted`` is given,
+    the cells that it does not mark are taken to have no returns.
 
     For example, a cell is 80% scanned, and 30 of its 40 returns have ground. Its usable share is
     0.8 * 30 / 40 = 0.6, so it has data, and its area is 0.6 of a whole cell's.
     """
     x_edges, y_edges = _edges(scene, grid)
     cell_count = grid.rows * grid.columns
-    cell_of = partial(cell_keys, x_edges=x_edges, y_edges=y_edges)
+
+    def cell_of(x: NDArray, y: NDArray) -> NDArray[np.int32]:
+        keys = cell_keys(x, y, x_edges, y_edges)
+        if is_wanted is not None:
+            keys[~is_wanted.ravel()[keys]] = -1
+        return keys
+
     keys, without_ground, tally = scene.assign_to_units(cell_of, cell_count)
     order, starts = group_by_key(keys, cell_count)
     counts = np.diff(starts)

@@ -8,22 +8,27 @@ from standwise.dates import DateRange
 from standwise.io.las.catalog import CEILING_M, check_ground
 from standwise.io.las.classes import check_classes
 from standwise.project.dates import StatedDate, stated_dates
-from standwise.project.section import ProjectPath, Section
+from standwise.project.section import ProjectLocation, ProjectPath, Section
 
 if TYPE_CHECKING:
     from standwise.lidar.metrics import MetricOptions
 
-Paths = Annotated[
-    list[ProjectPath], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
-]
+_as_list = BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+Paths = Annotated[list[ProjectPath], _as_list]
 """A list of paths, which may be written as a single path."""
+Locations = Annotated[list[ProjectLocation], _as_list]
+"""The same, for paths and addresses."""
 
 
 class LidarSettings(Section):
     """Where the lidar is, how it is read, and which metrics are computed from it."""
 
-    files: Paths = []
-    """LAS or LAZ files, folders or patterns. Sub-folders count."""
+    files: Locations = []
+    """LAS or LAZ files, folders, patterns or [addresses](remote.md). Sub-folders count."""
+    within: Annotated[
+        Literal["stands", "all"] | ProjectPath | None, Field(union_mode="left_to_right")
+    ] = None
+    """[The land to read](remote.md): a polygon file, `all`, or `stands` (the default if remote)."""
     canopy: Paths = []
     """Instead of files, [rasters of canopy height](canopy.md)."""
     canopy_unit: Literal["m", "dm", "cm", "mm", "ft"] | None = None

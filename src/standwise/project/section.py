@@ -10,9 +10,13 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    PlainSerializer,
+    PlainValidator,
     ValidationInfo,
     model_validator,
 )
+
+from standwise.io.remote.address import Location, as_location, refuse_address
 
 MIN_SUGGESTION_SIMILARITY = 0.5
 """A known word is offered if it is this alike to the user's, on difflib's scale of 0 to 1."""
@@ -38,8 +42,25 @@ def _beside_project(path: Path, info: ValidationInfo) -> Path:
     return Path((info.context or {}).get("folder", ""), path.expanduser())
 
 
-ProjectPath = Annotated[Path, AfterValidator(_beside_project)]
+def _not_an_address(given: Any) -> Any:
+    refuse_address(given)
+    return given
+
+
+def _address_or_path(given: Any, info: ValidationInfo) -> Location:
+    if not isinstance(given, str | Location):
+        raise ValueError("It must be a path or an address, in quotes.")
+    location = as_location(given)
+    return _beside_project(location, info) if isinstance(location, Path) else location
+
+
+ProjectPath = Annotated[Path, BeforeValidator(_not_an_address), AfterValidator(_beside_project)]
 """A path, taken relative to the project file."""
+
+ProjectLocation = Annotated[
+    Location, PlainValidator(_address_or_path), PlainSerializer(str, when_used="json")
+]
+"""A path like that, or an address. An address is written out without its secrets."""
 
 Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is int else code)]
 """Text, which may be written as a bare whole number."""
@@ -48,7 +69,10 @@ Code = Annotated[str, BeforeValidator(lambda code: str(code) if type(code) is in
 class Section(BaseModel):
     """Frozen settings that refuse unknown keys. A field's docstring is its documentation."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True, allow_inf_nan=False)
+    # The input is hidden from errors because it may hold a signed address.
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, hide_input_in_errors=True
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -8,6 +8,7 @@ from typing import Literal, Self
 from pydantic import Field, ValidationError, field_validator, model_validator
 
 from standwise.errors import InputError
+from standwise.io.within import within_files
 from standwise.project.attributes import AttributeSettings
 from standwise.project.compare import CompareSettings
 from standwise.project.covariates import CovariateSettings
@@ -31,7 +32,7 @@ class Project(Section):
     name: str = "Forest inventory"
     """The title of the report."""
     crs: str | None = None
-    """The CRS of inputs that carry none, such as `EPSG:2154`."""
+    """The CRS of inputs that carry none, and for clouds in degrees or Web Mercator: `EPSG:2154`."""
     output: ProjectPath = Field(Path("results"), validate_default=True)
     """The folder for results."""
     units: Literal["metric", "us"] = "metric"
@@ -91,10 +92,12 @@ class Project(Section):
 
     @property
     def sheets(self) -> list[Path]:
-        """The files of plots, trees, coefficients, stands and the mask."""
+        """The files of plots, trees, coefficients, stands, the mask and ``within``."""
         areas = [self.stands.file, self.stands.mask] if self.stands else []
         trees = [*self.trees.paths, self.trees.wood_density_file] if self.trees else []
         coefficients = [attribute.coefficients for attribute in self.attributes.values()]
+        for flight in filter(None, (self.lidar, self.earlier)):
+            areas += within_files(flight.within)
         return list(filter(None, [*self.plots.paths, *trees, *coefficients, *areas]))
 
 
@@ -147,5 +150,7 @@ def _describe_problems(error: ValidationError) -> str:
         elif problem["type"] == "missing":
             sentences.append(f"'{place}' is missing.")
         else:
-            sentences.append(f"'{place}' is {problem['input']!r}. {problem['msg']}.")
+            given = problem["input"]
+            shown = "an address" if "://" in repr(given) else repr(given)  # It may be signed.
+            sentences.append(f"'{place}' is {shown}. {problem['msg']}.")
     return " ".join(sentences)

@@ -19,6 +19,8 @@ from standwise.lidar.trees.search import TreeSearch
 from standwise.notes import Note
 
 if TYPE_CHECKING:
+    import shapely
+
     from standwise.lidar.trees.detection import WindowTrees
 
 COLUMNS = {
@@ -46,6 +48,8 @@ class FoundTrees:
     notes: Sequence[Note]
     searched_blocks: int
     """The number of blocks that had to be searched. The others were already in the cache."""
+    land_m: "shapely.Geometry | None" = None
+    """If it is given, only the trees whose tops are on this land count. It is in metres."""
 
     def blocks(self, with_outlines: bool = False) -> Iterator[Arrays]:
         """Yield the columns of each block's trees."""
@@ -57,6 +61,12 @@ class FoundTrees:
                 trees[OUTLINE] = np.array(
                     [joined[start:end] for start, end in pairwise(ends)], object
                 )
+            if self.land_m is not None:
+                import shapely
+
+                shapely.prepare(self.land_m)
+                is_on_land = shapely.intersects_xy(self.land_m, trees["x_m"], trees["y_m"])
+                trees = {name: values[is_on_land] for name, values in trees.items()}
             yield trees
 
 

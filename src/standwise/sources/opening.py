@@ -4,18 +4,23 @@ Lidar comes as point clouds, as rasters of canopy height, or as rasters of ready
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from pathlib import Path
+
+import shapely
 
 from standwise.dates import DateRange
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths, find_files
-from standwise.io.las.catalog import CEILING_M, open_lidar
+from standwise.io.las.catalog import CEILING_M
 from standwise.io.las.classes import Classes
+from standwise.io.las.opening import open_lidar
 from standwise.io.metric_rasters import open_rasters
+from standwise.io.remote.address import Location
 from standwise.io.staging import cache_folder
+from standwise.io.within import WithinSetting, land_on
 from standwise.lidar.metrics import MetricOptions
 from standwise.sources.canopy.metrics import canopy_metrics
 from standwise.sources.canopy.mosaic import open_canopy
@@ -34,7 +39,7 @@ class LidarRequest:
     Fields without a docstring are the settings of ``[lidar]``, or the project's ``crs``.
     """
 
-    paths: Sequence[Path]
+    paths: Sequence[Location]
     output: Path
     """The folder of the results, in which checkpoints are kept."""
     compute: Compute = field(default_factory=Compute)
@@ -45,6 +50,9 @@ class LidarRequest:
     ground: Paths = "auto"
     classes: Classes | None = None
     ceiling_m: float = CEILING_M
+    within: WithinSetting = None
+    rim_cells: int = 0
+    """So many cells are needed around those that touch the land of ``within``."""
     bands: Sequence[str] | None = ()
     """Names for bands that have none. With None, such bands are numbered."""
     canopy: bool = False
@@ -94,7 +102,7 @@ def usual_metrics(request: LidarRequest) -> tuple[str, ...] | None:
     return find_metrics(request.options or MetricOptions()) if find_metrics else None
 
 
-def likely_canopy_tiles(paths: Sequence[Path]) -> list[CanopyTile]:
+def likely_canopy_tiles(paths: Sequence[Location]) -> list[CanopyTile]:
     """Return the tiles that some paths stand for, if every file could be a canopy raster."""
     try:
         files = find_files(paths, (*CLOUD_SUFFIXES, *RASTER_SUFFIXES), "lidar", nested=True)
@@ -112,7 +120,10 @@ def _kind_of(request: LidarRequest) -> LidarKind:
     # A project's key names the kind. Paths from a command have no key, and may be of any kind.
     key = "canopy" if request.canopy else request.key
     kinds = [kind for kind in LIDAR_KINDS.values() if key in (None, kind.key)]
-    recognising = (kind for kind in reversed(kinds) if all(map(kind.recognises, request.paths)))
+    local = [path for path in request.paths if isinstance(path, Path)]
+    if len(local) < len(request.paths):
+        return kinds[0]  # Only point clouds are read from addresses.
+    recognising = (kind for kind in reversed(kinds) if all(map(kind.recognises, local)))
     return next(recognising, kinds[0])
 
 
@@ -124,9 +135,10 @@ def _open_clouds(request: LidarRequest) -> Clouds:
         request.ceiling_m,
         ground=request.ground,
         classes=request.classes,
+        within=request.within,
     )
     return Clouds(
-        catalog,
+        replace(catalog, rim_cells=request.rim_cells),
         options=request.options or MetricOptions(),
         cache=cache_folder(request.output) / request.cache_name,
         compute=request.compute,
@@ -154,16 +166,21 @@ def _open_canopy_rasters(request: LidarRequest) -> CanopyRasters:
         compute=request.compute,
         metric_set=request.metric_set,
         stated_dates=request.dates,
+        land=land_on(request.within, request.crs, mosaic.crs, mosaic.footprint),
+        rim_cells=request.rim_cells,
     )
 
 
 def _open_metric_rasters(request: LidarRequest) -> Rasters:
     rasters = open_rasters(request.paths, request.crs, request.bands)
+    grid = rasters.grid
     return Rasters(
         rasters,
         cover=request.cover,
         are_own_metrics=request.expects_own_metrics,
         stated_dates=request.dates,
+        land=land_on(request.within, request.crs, grid.crs, shapely.box(*grid.bounds)),
+        rim_cells=request.rim_cells,
     )
 
 

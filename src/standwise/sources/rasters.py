@@ -21,6 +21,7 @@ from standwise.errors import InputError
 from standwise.grid import Cells, Grid
 from standwise.io.metric_rasters import MetricRasters
 from standwise.io.sheets.placement import Target
+from standwise.io.within import in_metres, touch_land
 from standwise.models.areas.cutting import cell_shares
 from standwise.notes import Findings, Note, listing
 from standwise.sources.columns import plot_outlines
@@ -79,6 +80,9 @@ class Rasters:
     """Whether the rasters are a ``metrics.tif`` that Standwise wrote."""
     stated_dates: DateRange | None = None
     """When the user says that the lidar was flown."""
+    land: shapely.Geometry | None = None
+    rim_cells: int = 0
+    """Cells are limited to those that touch that land, and so many around them."""
 
     @cached_property
     def info(self) -> LidarInfo:
@@ -97,6 +101,7 @@ class Rasters:
             notes=(*self.rasters.notes, *([LIKE_CANOPY] if is_like_canopy else [])),
             dates=self.stated_dates,
             fixed_cell_m=grid.cell_m,
+            land=self.land,
             settings=("bands",),
             paths=tuple(file.path for file in self.rasters.files),
         )
@@ -141,12 +146,19 @@ class Rasters:
     def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
         """Yield each block in which these metrics may have data, and its reader."""
         # Workers need no plots, and should not each sample the rasters for the greatest cover.
-        for_workers = replace(self, plot_values=pd.DataFrame())
+        for_workers = replace(self, plot_values=pd.DataFrame(), land=None)
         # This fills in the copy's cached property, which a frozen dataclass does not let us assign.
         vars(for_workers)["_greatest_cover"] = self._greatest_cover
         bands = self._find_bands(names)
         for block in self.rasters.windows(list(bands.values())):
-            yield block, partial(for_workers._read_window, block.padded(margin), bands)
+            window = block.padded(margin)
+            read = partial(for_workers._read_window, window, bands)
+            if self.land is None:
+                yield block, read
+            elif self.land.intersects(shapely.box(*block.padded(self.rim_cells).bounds)):
+                near = self.land.intersection(shapely.box(*window.padded(self.rim_cells).bounds))
+                land_m = in_metres(near, window.unit_m)
+                yield block, partial(_read_on_land, read, land_m, self.rim_cells)
 
     def write(self, folder: Path, needed: Sequence[str]) -> None:
         """Write nothing, since the user has these metrics already."""
@@ -260,3 +272,12 @@ def _is_height(band: str) -> bool:
     """Return whether a band is the mean, the maximum or a percentile of the heights."""
     name = standard_name(band)
     return name in ("height_mean", "height_max") or (name[:1] == "p" and name[1:].isdigit())
+
+
+def _read_on_land(
+    read: CellReader, land_m: shapely.Geometry, rim_cells: int
+) -> tuple[Cells, pd.DataFrame]:
+    """Read a block, and return those of its cells that touch the land, with their metrics."""
+    cells, metrics = read()
+    is_wanted = touch_land(cells, land_m, rim_cells)
+    return cells.take(is_wanted), metrics[is_wanted].reset_index(drop=True)

@@ -15,6 +15,7 @@ file's *fingerprint* is a digest by which a change to it is noticed.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, Self
 
@@ -93,6 +94,8 @@ class LidarElevations:
     """Whether none of the files records the unit of Z."""
     terrain_cover: Callable[[], float]
     """Returns the share of the lidar's area that lies on the terrain rasters in use."""
+    look_normalised: Callable[[], bool] = lambda: False
+    """Returns whether a sample of the returns in every folder looks like heights."""
 
 
 class CanopySurface(Protocol):
@@ -165,6 +168,12 @@ class LidarInfo:
     surface: CanopySurface | None = None
     """Point clouds have one once they are measured, if they were opened for a comparison."""
 
+    land: shapely.Geometry | None = None
+    """The land to which ``within`` limits its cells. Plots are measured wherever they lie."""
+    bytes_to_fetch: Callable[[float, pd.DataFrame | None], int] | None = None
+    """If it is remote, this takes the size of the cells and the plots, and returns how much of it
+    they need. It refuses an amount that is too large."""
+
     settings: tuple[str, ...] = ()
     """The keys of ``[lidar]``, and ``crs``, that say how its files are read."""
     paths: tuple[Path, ...] = ()
@@ -178,6 +187,12 @@ class LidarInfo:
     def computes_metrics(self) -> bool:
         """Whether the metrics are Standwise's own, and so are measured on the plots too."""
         return self.options is not None
+
+    @cached_property
+    def mapped_land(self) -> shapely.Geometry | None:
+        """The land that will have cells: the footprint, as far as ``within`` allows."""
+        footprint = self.target.footprint
+        return footprint if self.land is None else self.land.intersection(footprint)
 
     def offers(self, name: str) -> bool:
         """Return whether the lidar can give this metric."""

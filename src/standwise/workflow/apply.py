@@ -15,10 +15,11 @@ import pandas as pd
 
 from standwise.errors import InputError
 from standwise.execution import Compute, shared_pool
-from standwise.io.files import Paths, as_paths, fingerprint
+from standwise.io.files import Paths, as_locations, as_paths, fingerprint
 from standwise.io.las.classes import Classes
 from standwise.io.sheets.stands import StandSheet
 from standwise.io.staging import protect_run, staged
+from standwise.io.within import within_files
 from standwise.notes import Findings
 from standwise.sources.columns import Columns, host_stands, plots_in, stands_at
 from standwise.units import UNIT_SYSTEMS
@@ -28,7 +29,7 @@ from standwise.workflow.inputs.covariates import covariates_for
 from standwise.workflow.inputs.names import stand_numbers, stand_texts
 from standwise.workflow.inputs.other_lidar import LidarReading, open_for_model, with_usable_terrain
 from standwise.workflow.inputs.peer_metrics import with_peer_metrics
-from standwise.workflow.inputs.planning import stand_settings
+from standwise.workflow.inputs.planning import cut_to_lidar, stand_settings, within_or_stands
 from standwise.workflow.inputs.reading import Boundaries, Sources, read_areas
 from standwise.workflow.model import OTHER_LIDAR, SavedModel
 from standwise.workflow.model_file import load_model
@@ -61,6 +62,7 @@ def apply(
     covariates: Paths = (),
     units: str | None = None,
     name: str | None = None,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> Results:
     """Make the maps, tables and report of a saved model for other lidar.
@@ -97,6 +99,9 @@ def apply(
         A raster for each of the model's covariates.
     units, name
         The system of units and the title of the report. By default, those of the model.
+    within
+        A polygon file, ``stands`` or ``all``: the land whose lidar is read. By default, remote
+        lidar is limited to the stands or the mask, and local lidar is read whole.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -108,21 +113,25 @@ def apply(
     job, findings, out = Job(compute or Compute()), Findings(), Path(out)
 
     # Read the model, the polygons and the lidar's headers. The rest is as in a run, with no fit.
-    saved, lidar = _with_presentation(load_model(model), units, name), as_paths(lidar)
+    saved, lidar = _with_presentation(load_model(model), units, name), as_locations(lidar)
     areas = stand_settings(stands, stand_id, stand_group, stands_where, mask, mask_where)
     flown = given_dates(date)
     findings.notes.append(OTHER_LIDAR)
     findings.errors += mapping_errors(list(saved.presentation.attributes.values()))
     given = LidarReading(crs, heights, ground, classes, tuple(bands), canopy, canopy_unit)
-    source, reading = open_for_model(saved, Path(model), lidar, given, out, job.compute, findings)
+    limit = within_or_stands(within, crs, areas)
+    source, reading = open_for_model(
+        saved, Path(model), lidar, given, out, job.compute, findings, limit
+    )
     target, covariate_paths = source.info.target.of_command(reading.crs), as_paths(covariates)
     sheet, mask_outline = read_areas(areas, target, findings)
+    mask_outline = mask_outline if sheet else cut_to_lidar(mask_outline, source)
     with findings.attempt():
         rasters = covariates_for(
             saved.covariates,
             saved.inventory.plots_,
             covariate_paths,
-            target,
+            replace(target, footprint=source.info.mapped_land),
             source.info.unit_m,
             findings,
         )
@@ -133,6 +142,7 @@ def apply(
     files = [
         Path(path) for path in (model, stands, mask, *covariate_paths, *source.info.paths) if path
     ]
+    files += within_files(within)
     # The results have the names of a run's, and must not replace a run on other inputs.
     protect_run(out, [*files, *map(Path, source.info.fingerprints)])
     replaces = apply_files(saved, source, boundaries)
@@ -168,6 +178,7 @@ def apply(
             "lidar": lidar,
             **vars(reading),
             "date": date,
+            "within": within,
             "cutoff": cutoff,
             "covariates": covariate_paths,
             "stands": stands,

@@ -20,6 +20,7 @@ from standwise.io.crs import describe_crs
 from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.sources.columns import plot_outlines
+from standwise.sources.source import cell_size_like
 from standwise.workflow.inputs.attributes import attribute_table
 from standwise.workflow.inputs.checks import EXCLUDED, checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
@@ -75,12 +76,12 @@ def check(project: str | Path | Project) -> Audit:
         inputs = gather_inputs(load_project(project), findings)
     if inputs is not None:
         lidar, computes_metrics = inputs.sources.lidar, inputs.sources.computes_metrics
-        footprint = lidar.info.target.footprint if lidar else None
+        footprint = lidar.info.mapped_land if lidar else None
         findings.notes += lidar.info.notes if lidar else ()
         # Plots may bring their own values of metrics made elsewhere, and then may lie anywhere.
-        footprint_for_plots = footprint if computes_metrics else None
+        footprint_for_plots = lidar.info.target.footprint if lidar and computes_metrics else None
         facts = {
-            "lidar": _lidar_facts(inputs, footprint),
+            "lidar": _lidar_facts(inputs, footprint, findings),
             "covariates": _covariate_facts(inputs),
             "plots": _plot_facts(inputs, footprint_for_plots, findings),
             "trees": _tree_facts(inputs),
@@ -113,7 +114,7 @@ def _date_facts(dates: InventoryDates) -> Facts:
     return dates.record | {"seasons_to_flight": dates.lag_seasons, "description": dates.sentences}
 
 
-def _lidar_facts(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
+def _lidar_facts(inputs: Inputs, footprint: shapely.Geometry | None, findings: Findings) -> Facts:
     """Return the lidar's CRS and area, and what it says of itself."""
     lidar = inputs.sources.lidar
     if lidar is None or footprint is None:
@@ -122,7 +123,26 @@ def _lidar_facts(inputs: Inputs, footprint: shapely.Geometry | None) -> Facts:
     crs, area_ha = describe_crs(inputs.survey.crs), round(footprint.area * unit_m**2 / 1e4, 2)
     text = f"{description.summary} over {area_ha:,.1f} ha, in {crs}. {description.details}"
     facts = {"crs": crs, "unit_m": unit_m, "area_ha": area_ha, "description": text.strip()}
-    return facts | dict(description.facts)
+    facts |= description.facts
+    with findings.attempt():
+        if not findings.errors and (size := _bytes_to_fetch(inputs)) is not None:
+            amount = f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.1f} MB"
+            text = f"{text.strip()} A run fetches about {amount}, less what it has in its cache."
+            facts |= {"fetch_bytes": size, "description": text}
+    return facts
+
+
+def _bytes_to_fetch(inputs: Inputs) -> int | None:
+    """Return how much of the lidar a run needs, or None if it is all local."""
+    settings, plots = inputs.project.lidar, inputs.survey.plots
+    # The plots are measured only in the later of two flights.
+    flights = (inputs.sources.lidar, plots), (inputs.sources.earlier, None)
+    sizes = [
+        flight.info.bytes_to_fetch(settings.cell or cell_size_like(plots), its_plots)
+        for flight, its_plots in flights
+        if settings and flight and flight.info.bytes_to_fetch
+    ]
+    return sum(sizes) if sizes else None
 
 
 def _covariate_facts(inputs: Inputs) -> Facts:

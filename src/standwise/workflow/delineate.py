@@ -16,18 +16,27 @@ import shapely
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Cells
-from standwise.io.files import Paths, as_paths
+from standwise.io.files import Paths, as_locations, as_paths
 from standwise.io.las.classes import Classes
 from standwise.io.outputs import write_stands
 from standwise.io.raster import cell_table
 from standwise.io.sheets.lines import read_lines
 from standwise.io.staging import staged
+from standwise.io.within import within_files
 from standwise.notes import Findings, Note
 from standwise.planning.stands import DrawnStands, draw_stands
 from standwise.progress import announce
 from standwise.sources.opening import LidarRequest, open_source
 from standwise.sources.source import Lidar
-from standwise.workflow.inputs.planning import area_files, choose_metrics, read_area, read_blocks
+from standwise.workflow.inputs.planning import (
+    area_files,
+    choose_metrics,
+    cut_to_lidar,
+    read_area,
+    read_blocks,
+    stand_settings,
+    within_or_stands,
+)
 from standwise.workflow.results import Results
 
 DEFAULT_MIN_HA = 0.5
@@ -64,6 +73,7 @@ def delineate(
     classes: Classes | None = None,
     canopy: bool = False,
     canopy_unit: str | None = None,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> Results:
     """Draw stands from lidar of any kind, and write them to ``stands.gpkg``.
@@ -100,6 +110,9 @@ def delineate(
         the surface's elevation.
     canopy_unit
         The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
+    within
+        A polygon file, ``stands`` or ``all``: the land whose lidar is read. By default, remote
+        lidar is limited to the stands or the mask, and local lidar is read whole.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -115,14 +128,16 @@ def delineate(
             f"The stands' least size is {min_ha:g} ha and their mean {mean_ha:g} ha, but the least "
             "must be above 0 and below the mean."
         )
+    areas = stand_settings(stands, "stand_id", None, stands_where, mask, mask_where)
     request = LidarRequest(
-        paths=as_paths(lidar),
+        paths=as_locations(lidar),
         output=out,
         compute=compute or Compute(),
         crs=crs,
         heights=heights,
         ground=ground,
         classes=classes,
+        within=within_or_stands(within, crs, areas),
         bands=bands or None,
         canopy=canopy,
         canopy_unit=canopy_unit,
@@ -130,11 +145,12 @@ def delineate(
     source = open_source(request)
     names = choose_metrics(source, metrics)
     target = source.info.target.of_command(crs)
-    area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
+    area = cut_to_lidar(read_area(area_files(areas), target, findings), source)
     lines = as_paths(lines)
     dividers = [read_lines(path, target, findings) for path in lines]
     findings.raise_errors()
     inputs = [Path(path) for path in (stands, mask, *lines, *source.info.paths) if path]
+    inputs += within_files(within)
     with staged(out, "delineate", inputs, ["stands.gpkg"]) as folder:
         source = source.measured(cell_m, only=names)
         if mean_ha * 10_000 < MIN_CELLS_PER_STAND * source.grid.cell_area_m2:

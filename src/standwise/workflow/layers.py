@@ -5,8 +5,9 @@ from pathlib import Path
 
 from standwise.execution import Compute
 from standwise.io.files import Paths
-from standwise.io.las.catalog import CEILING_M, open_lidar
+from standwise.io.las.catalog import CEILING_M
 from standwise.io.las.classes import Classes
+from standwise.io.las.opening import open_lidar
 from standwise.io.staging import cache_folder, staged
 from standwise.lidar.layers import DEFAULT_PAIR, LAYER_INDICES, find_pair
 from standwise.lidar.metrics import MetricOptions
@@ -26,6 +27,7 @@ def map_layers(
     ground: Paths = "auto",
     classes: Classes | None = None,
     ceiling_m: float = CEILING_M,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> MeasuredCells:
     """Map the canopy layers, and write ``layers.tif`` with a band for each layer index.
@@ -44,6 +46,8 @@ def map_layers(
         Returns above this height are canopy returns.
     crs, heights, ground, classes, ceiling_m
         How the lidar is read, as in ``measure_lidar``.
+    within
+        A polygon file, to whose land the cells are limited.
     compute
         Where the work runs.
 
@@ -54,7 +58,9 @@ def map_layers(
     """
     pair = find_pair(families or DEFAULT_PAIR, compiled=True)
     options, out = MetricOptions(cutoff_m, families=pair.names), Path(out)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
+    catalog = open_lidar(
+        lidar, crs, heights, ceiling_m, ground=ground, classes=classes, within=within
+    )
     tell_notes(catalog.notes)
     with staged(out, "layers", replaces=["layers.tif"]) as folder:
         cache = cache_folder(out) / "layers"

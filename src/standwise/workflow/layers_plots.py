@@ -56,6 +56,7 @@ def plot_layers(
     ground: Paths = "auto",
     classes: Classes | None = None,
     ceiling_m: float = CEILING_M,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> PlotLayers:
     """Fit a mixture to each plot's height profile, and write the tables and figures.
@@ -83,6 +84,8 @@ def plot_layers(
         Returns above this height are canopy returns.
     crs, heights, ground, classes, ceiling_m
         How the lidar is read, as in ``measure_lidar``.
+    within
+        A polygon file, to whose land the cells are limited. Plots are measured wherever they lie.
     compute
         Where the work runs.
 
@@ -95,7 +98,9 @@ def plot_layers(
     families_to_rank = [*FAMILIES, *(find_family(name).name for name in candidates)]
     cutoff_m = MetricOptions(cutoff_m).cutoff_m  # This refuses a cutoff that cannot serve.
     out = Path(out)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
+    catalog = open_lidar(
+        lidar, crs, heights, ceiling_m, ground=ground, classes=classes, within=within
+    )
     tell_notes(catalog.notes)
     sheet = plots_on(catalog, plots, crs)
     replaces = ["plot_layers.csv", "plot_fits.csv"]

@@ -12,9 +12,11 @@ from typing import TYPE_CHECKING
 from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.io.files import Paths
-from standwise.io.las.catalog import CEILING_M, Catalog, open_lidar
+from standwise.io.las.catalog import CEILING_M, Catalog
 from standwise.io.las.classes import Classes
+from standwise.io.las.opening import open_lidar
 from standwise.io.staging import cache_folder, staged
+from standwise.io.within import land_on
 from standwise.lidar.metrics import MetricOptions, find_metric, metric_names
 from standwise.notes import Findings
 from standwise.progress import announce, tell_notes
@@ -24,6 +26,7 @@ from standwise.sources.clouds.plots import measure_plots, plot_returns
 
 if TYPE_CHECKING:
     import pandas as pd
+    import shapely
 
     from standwise.sources.canopy.cells import CanopyCells
     from standwise.sources.canopy.mosaic import CanopyMosaic
@@ -47,6 +50,7 @@ def measure_lidar(
     ceiling_m: float = CEILING_M,
     options: MetricOptions | None = None,
     surfaces: Surfaces | None = None,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> "MeasuredCells | CanopyCells | pd.DataFrame":
     """Compute the metrics of point clouds or canopy rasters, for every cell or for some plots.
@@ -54,7 +58,7 @@ def measure_lidar(
     Parameters
     ----------
     lidar
-        LAS or LAZ files or canopy rasters: files, folders or patterns.
+        Point clouds or canopy rasters: files, folders or patterns. Clouds may be at addresses.
     out
         The folder for ``metrics.tif``, or with ``plots``, for ``plot_metrics.csv``.
     plots
@@ -78,6 +82,8 @@ def measure_lidar(
         The cutoffs, strata and other choices by which metrics are computed.
     surfaces
         The terrain and canopy height rasters to write along with the cells.
+    within
+        A polygon file, to whose land the cells are limited. Plots are measured wherever they lie.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -104,8 +110,11 @@ def measure_lidar(
         names = _canopy_names(mosaic, names, options, is_set=isinstance(metrics, str))
         if plots is not None:
             return _write_canopy_plots(mosaic, Path(plots), crs, out, names, options)
-        return _write_canopy_cells(mosaic, cell_m, out, names, options, compute)
-    catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
+        land = land_on(within, crs, mosaic.crs, mosaic.footprint)
+        return _write_canopy_cells(mosaic, cell_m, out, names, options, compute, land)
+    catalog = open_lidar(
+        lidar, crs, heights, ceiling_m, ground=ground, classes=classes, within=within
+    )
     tell_notes(catalog.notes)
     if plots is not None:
         placed, findings = plots_on(catalog, plots, crs), Findings()
@@ -162,13 +171,14 @@ def _write_canopy_cells(
     names: Sequence[str],
     options: MetricOptions,
     compute: Compute,
+    land: "shapely.Geometry | None",
 ) -> "CanopyCells":
     """Measure the cells of canopy rasters, and write ``metrics.tif``."""
     from standwise.sources.canopy.cells import measure_canopy_cells
 
     with staged(out, "metrics", [tile.path for tile in mosaic.tiles], ["metrics.tif"]) as folder:
         cache = cache_folder(out) / "metrics"
-        cells = measure_canopy_cells(mosaic, cell_m, names, options, cache, compute)
+        cells = measure_canopy_cells(mosaic, cell_m, names, options, cache, compute, land)
         cells.write(folder / "metrics.tif")
     tell_notes(cells.notes)
     announce(f"Wrote {out / 'metrics.tif'}")

@@ -26,7 +26,7 @@ from standwise.errors import InputError
 from standwise.execution import Compute
 from standwise.grid import Grid
 from standwise.io.crs import LONGITUDE_LATITUDE
-from standwise.io.files import Paths, as_paths
+from standwise.io.files import Paths, as_locations
 from standwise.io.las.classes import Classes
 from standwise.io.outputs import write_points, write_tables
 from standwise.io.sheets.columns import PLOTS
@@ -39,6 +39,7 @@ from standwise.io.sheets.programme_design import apply_programme_design
 from standwise.io.sheets.records import read_sheet
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.staging import staged
+from standwise.io.within import within_files
 from standwise.notes import Findings, Note, listing
 from standwise.planning.cover import centres_within
 from standwise.planning.lattice import Lattices
@@ -49,7 +50,14 @@ from standwise.report.plan import PlanContent, write_plan
 from standwise.sources.columns import plot_outlines
 from standwise.sources.opening import LidarRequest, open_source
 from standwise.sources.source import Lidar
-from standwise.workflow.inputs.planning import area_files, choose_metrics, read_area
+from standwise.workflow.inputs.planning import (
+    area_files,
+    choose_metrics,
+    cut_to_lidar,
+    read_area,
+    stand_settings,
+    within_or_stands,
+)
 from standwise.workflow.results import Results
 
 DEFAULT_REACH_M = 200.0
@@ -95,6 +103,7 @@ def plan(
     classes: Classes | None = None,
     canopy: bool = False,
     canopy_unit: str | None = None,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> Results:
     """Place new field plots as a probability sample, and write ``planned_plots.*``.
@@ -138,6 +147,9 @@ def plan(
         the surface's elevation.
     canopy_unit
         The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
+    within
+        A polygon file, ``stands`` or ``all``: the land whose lidar is read. By default, remote
+        lidar is limited to the stands or the mask, and local lidar is read whole.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -152,14 +164,16 @@ def plan(
     findings, out, rng = Findings(), Path(out), np.random.default_rng(seed)
 
     # 1. Read the lidar's headers, the polygons, the roads and the old plots, all in one CRS.
+    areas = stand_settings(stands, "stand_id", None, stands_where, mask, mask_where)
     request = LidarRequest(
-        paths=as_paths(lidar),
+        paths=as_locations(lidar),
         output=out,
         compute=compute or Compute(),
         crs=crs,
         heights=heights,
         ground=ground,
         classes=classes,
+        within=within_or_stands(within, crs, areas),
         bands=bands or None,
         canopy=canopy,
         canopy_unit=canopy_unit,
@@ -168,12 +182,13 @@ def plan(
     metric_names = choose_metrics(source, metrics)
     target = source.info.target.of_command(crs)
     reach_m = reach_m or DEFAULT_REACH_M
-    area = read_area(area_files(stands, stands_where, mask, mask_where), target, findings)
+    area = cut_to_lidar(read_area(area_files(areas), target, findings), source)
     road_lines = read_lines(Path(roads), target, findings) if roads else np.empty(0, object)
     reach = shapely.buffer(road_lines, reach_m / source.info.unit_m) if roads else None
     old = _read_existing(existing, target, findings)
     findings.raise_errors()
     inputs = [Path(path) for path in (stands, mask, existing, roads) if path]
+    inputs += within_files(within)
     with staged(out, "plan", inputs, RESULT_FILES) as folder:
         # 2. Measure the cells, and work out where a plot fits.
         source = source.measured(cell_m, only=metric_names)

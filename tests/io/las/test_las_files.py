@@ -168,11 +168,10 @@ def test_crss_that_cannot_be_used(tmp_path, crs, message):
         open_lidar(tmp_path)
 
 
-@pytest.mark.parametrize("recorded", ["EPSG:4326", None])
-def test_degrees_are_refused_even_with_a_crs_given(tmp_path, recorded):
+def test_degrees_without_their_own_crs_are_refused_even_with_a_crs_given(tmp_path):
     degrees = POINTS.assign(x=9 + (POINTS["x"] - WEST) / 7e4, y=48 + (POINTS["y"] - SOUTH) / 1e5)
     with pytest.raises(InputError, match=r"a\.laz.* degrees.*Reproject"):
-        open_lidar(write(tmp_path / "a.laz", degrees, crs=recorded, scale=1e-7), CRS)
+        open_lidar(write(tmp_path / "a.laz", degrees, crs=None, scale=1e-7), CRS)
 
 
 @pytest.mark.parametrize("name", ["a.las", "a.laz"])

@@ -3,10 +3,15 @@
 The format is that of the ASPRS LAS specification 1.4, revision 15. LAZ is its compressed form.
 
 ==============  ========================================================================
-``catalog``     Finds the files of a survey, and checks that their headers fit together.
+``listing``     Finds the files of a survey, with ``stac`` for those in catalogues.
+``opening``     Checks that their headers fit together, and makes their ``catalog``.
+``outlines``    Finds where the files lie, so that only those near the land are opened.
+``selection``   Chooses the files, and the nodes of octrees, that an area needs.
+``octree``      The index of COPC and ``ept``, whose nodes ``hierarchy`` finds.
+``streams``     Opens a local or a remote file.
 ``header``      Reads and checks the header of one file.
 ``crs``         Reads the CRS and units that one file declares, with help from ``tiff``.
-``references``  Combines those with the CRS that the user gave.
+``references``  Combines those with the CRS that the user gave, and plans any ``reprojection``.
 ``classes``     Says how each class of return is treated.
 ``chunks``      Finds where in a file the points are.
 ``records``     Decompresses the point records of a chunk.

@@ -7,13 +7,15 @@ A *piece* is a run of chunks that one worker decodes at a time.
 
 import math
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import lazrs
 
 from standwise.errors import InputError
+from standwise.io.las.streams import prefetch
+from standwise.io.remote.address import Location
 
 PIECE_RETURNS = 2**20
 """A file is decoded in pieces of about this many returns, so its size does not matter."""
@@ -22,6 +24,7 @@ MAX_CHUNK_RETURNS = 20_000_000
 """A chunk is decoded whole, so a larger one would take too much memory."""
 TABLE_POINTER_BYTES = 8
 """Compressed points begin with the position of their chunk table, which takes this many bytes."""
+MAX_TABLE_ENTRY_BYTES = 8
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,14 @@ class Chunk:
     count: int
     """The number of points."""
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The chunk's first byte, and the byte after its last."""
+        return self.position, self.position + self.size
+
+
+AnyChunk = TypeVar("AnyChunk", bound=Chunk)
+
 
 class _TableEntry(NamedTuple):
     """One chunk as a chunk table lists it: its number of points, and its size in bytes."""
@@ -42,7 +53,7 @@ class _TableEntry(NamedTuple):
     size: int
 
 
-def damage_error(path: Path, symptom: str) -> InputError:
+def damage_error(path: Location, symptom: str) -> InputError:
     """Return the error to raise for a damaged file."""
     return InputError(
         f"The lidar file {path} is cut short or damaged: {symptom}. Copy or download it again, or "
@@ -51,7 +62,7 @@ def damage_error(path: Path, symptom: str) -> InputError:
 
 
 def read_chunks(
-    path: Path, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes | None
+    path: Location, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes | None
 ) -> list[Chunk]:
     """Return the chunks of a file that has ``count`` points from the byte ``start`` on.
 
@@ -75,7 +86,7 @@ def read_chunks(
 
 
 def _read_chunk_table(
-    path: Path, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes
+    path: Location, stream: BinaryIO, start: int, count: int, point_size: int, laszip: bytes
 ) -> list[_TableEntry]:
     """Read the chunk table of a LAZ file, and check it against the header.
 
@@ -109,7 +120,7 @@ def _read_chunk_table(
     return table
 
 
-def _refuse_huge_chunks(path: Path, table: list[_TableEntry]) -> None:
+def _refuse_huge_chunks(path: Location, table: list[_TableEntry]) -> None:
     """Refuse a file that has a chunk of more than ``MAX_CHUNK_RETURNS`` points."""
     if any(entry.points > MAX_CHUNK_RETURNS for entry in table):
         raise InputError(
@@ -118,14 +129,14 @@ def _refuse_huge_chunks(path: Path, table: list[_TableEntry]) -> None:
         )
 
 
-def _chunk_table_position(path: Path, stream: BinaryIO, start: int) -> int:
+def _chunk_table_position(path: Location, stream: BinaryIO, start: int) -> int:
     """Return the byte at which the chunk table begins, after checking that it can be there."""
 
     def read_integer(position: int, length: int, signed: bool) -> int:
         stream.seek(position)
         return int.from_bytes(stream.read(length), "little", signed=signed)
 
-    file_size = os.fstat(stream.fileno()).st_size
+    file_size = stream.seek(0, os.SEEK_END)
     position = read_integer(start, TABLE_POINTER_BYTES, signed=True)
     if position == -1:  # A writer that could not seek has put the position at the end of the file.
         position = read_integer(file_size - TABLE_POINTER_BYTES, TABLE_POINTER_BYTES, signed=True)
@@ -136,10 +147,11 @@ def _chunk_table_position(path: Path, stream: BinaryIO, start: int) -> int:
     # No chunk is smaller than four bytes.
     if chunk_count > (position - start) // 4 + 1:
         raise damage_error(path, "its table of chunks is longer than the file")
+    prefetch(stream, [(position, position + MAX_TABLE_ENTRY_BYTES * (chunk_count + 1))])
     return position
 
 
-def split_pieces(chunks: list[Chunk]) -> list[list[Chunk]]:
+def split_pieces(chunks: Sequence[Chunk]) -> list[list[Chunk]]:
     """Split a file's chunks into pieces with nearly equal numbers of returns."""
     total = sum(chunk.count for chunk in chunks)
     piece_count = math.ceil(total / PIECE_RETURNS)
@@ -151,7 +163,7 @@ def split_pieces(chunks: list[Chunk]) -> list[list[Chunk]]:
     return list(pieces.values())
 
 
-def evenly_spaced(chunks: list[Chunk], count: int) -> list[Chunk]:
+def evenly_spaced(chunks: Sequence[AnyChunk], count: int) -> list[AnyChunk]:
     """Return at most ``count`` of the chunks, evenly spaced from the first to the last."""
     count = min(count, len(chunks))
     return [chunks[index * (len(chunks) - 1) // max(count - 1, 1)] for index in range(count)]

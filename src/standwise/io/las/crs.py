@@ -15,6 +15,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 from standwise.io.las import tiff
+from standwise.io.las.header import WKT_RECORD
 
 
 class Unit(NamedTuple):
@@ -28,7 +29,6 @@ METRE, FOOT = Unit("metre", 1.0), Unit("foot", 0.3048)
 US_SURVEY_FOOT = Unit("US survey foot", 1200 / 3937)
 UNITS_BY_CODE = {9001: METRE, 9002: FOOT, 9003: US_SURVEY_FOOT}
 
-WKT_RECORD = 2112
 # The numbers of GeoTIFF keys, and two of their values.
 MODEL_KEY, GEOGRAPHIC_KEY, PROJECTED_KEY, PROJECTION_KEY, METHOD_KEY = 1024, 2048, 3072, 3074, 3075
 UNIT_KEY, VERTICAL_KEY, VERTICAL_UNIT_KEY = 3076, 4096, 4099

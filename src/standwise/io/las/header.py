@@ -7,18 +7,32 @@ CRS and the compression, and then the points. LAS 1.4 may add *extended* records
 written.
 """
 
-import hashlib
 import math
-import os
 import struct
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import date
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from standwise.errors import InputError
 from standwise.grid import Bounds
 from standwise.io.las.chunks import Chunk, damage_error, evenly_spaced, read_chunks, split_pieces
+from standwise.io.las.octree import (
+    COPC_HIERARCHY_RECORD,
+    COPC_INFO,
+    COPC_USER_ID,
+    Octree,
+    copc_octree,
+)
+from standwise.io.las.streams import (
+    fingerprint_spans,
+    open_stream,
+    prefetch,
+    stream_fingerprint,
+    version_of,
+)
+from standwise.io.remote.address import Address, Location
+from standwise.io.remote.fetching import FileVersion
 
 if TYPE_CHECKING:
     from laspy import LasHeader
@@ -33,6 +47,7 @@ LEGACY_COUNTS = struct.Struct("<107x6I")
 EVLR_HEADER = struct.Struct("<2x16sHQ32x")
 """The user id, record id and length of an extended record."""
 PROJECTION_USER_ID = "LASF_Projection"
+WKT_RECORD = 2112
 UNCHUNKED_COMPRESSOR = b"\x01\x00"
 FIRST_EXTENDED_FORMAT = 6
 """LAS 1.4 added the point formats from this one on, whose records have another layout."""
@@ -49,8 +64,6 @@ STALE_BOUNDS_MARGIN = 5000
 MAX_GPS_TIME_S = 1e10
 """A larger time, which would be centuries away, is not a real one."""
 CHUNKS_SAMPLED_FOR_TIME = 8
-FINGERPRINT_BYTES = 2**16
-"""A file's fingerprint reads this many bytes at each end."""
 LEGACY_COUNT_LIMIT = 2**32
 """The legacy count has 32 bits, so it cannot be right for a file with this many points."""
 
@@ -59,7 +72,7 @@ LEGACY_COUNT_LIMIT = 2**32
 class FileHeader:
     """What is known of a file before its points are decoded. Lengths are in the file's units."""
 
-    path: Path
+    path: Location
     count: int
     """The number of points."""
     count_adds_up: bool
@@ -94,32 +107,55 @@ class FileHeader:
     created: date | None
     software: str
     """The program that wrote the file."""
+    version: FileVersion
+    """The file's size, and its tag or the time of its last change."""
+    chunks: tuple[Chunk, ...] | None = None
+    """The chunks to read. With None, they are all those in the file's table, which is read anew."""
+    octree: Octree | None = None
+    """The index of a COPC file or an EPT tree."""
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether the points must be fetched."""
+        return isinstance(self.path, Address)
 
 
-def read_header(path: Path) -> FileHeader:
-    """Read the header of a file. Raise ``InputError`` if it cannot be read or is damaged."""
-    try:
-        with path.open("rb") as stream:
-            return _read_open_file(path, stream)
-    except OSError as error:
-        raise InputError(f"Cannot read the lidar file {path}: {error.strerror}.") from error
+def read_header(path: Location, is_glance: bool = False) -> FileHeader:
+    """Read the header of a file. Raise ``InputError`` if it cannot be read or is damaged.
+
+    A glance tells where the file lies, in few requests. It does not look for the points.
+    """
+    with open_stream(path) as stream:
+        header = read_stream_header(path, stream, version_of(stream), is_glance)
+        if is_glance:
+            return header
+        prefetch(stream, fingerprint_spans(stream))
+        # A worker reads a local table faster than it could be sent one.
+        chunks = header.chunks if header.is_remote else None
+        return replace(header, fingerprint=stream_fingerprint(stream), chunks=chunks)
 
 
-def _read_open_file(path: Path, stream: BinaryIO) -> FileHeader:
-    file_size = os.fstat(stream.fileno()).st_size
+def read_stream_header(
+    path: Location, stream: BinaryIO, version: FileVersion, is_glance: bool = False
+) -> FileHeader:
+    """Return the header of an open file, with its chunks but without a fingerprint."""
+    file_size = version.size
     header = _parse(path, stream, file_size)
     scales, offsets = header.scales.tolist(), header.offsets.tolist()
     if not all(map(math.isfinite, offsets)) or not all(0 < scale <= MAX_SCALE for scale in scales):
         raise damage_error(path, f"its header has the scales {scales} and the offsets {offsets}")
     laszip = _laszip_record(path, header)
     start, count = header.offset_to_point_data, header.point_count
-    if laszip is None:
+    if laszip is None and not is_glance:
         _check_plain_size(path, stream, header, file_size)
     # A file that claims no points but has room for some is read too, so that its fault is named.
     chunks = []
-    if count > 0 or file_size > start + MAX_EMPTY_BYTES:
+    if not is_glance and (count > 0 or file_size > start + MAX_EMPTY_BYTES):
         chunks = read_chunks(path, stream, start, count, header.point_format.size, laszip)
     (west, south, lowest), (east, north, highest) = header.mins.tolist(), header.maxs.tolist()
+    projection, hierarchy = _read_records(path, stream, header, file_size)
+    stream.seek(0)
+    octree = copc_octree(stream.read(COPC_INFO.size), hierarchy) if laszip else None
     return FileHeader(
         path=path,
         count=count,
@@ -133,18 +169,21 @@ def _read_open_file(path: Path, stream: BinaryIO) -> FileHeader:
         point_size=header.point_format.size,
         points_start=start,
         laszip=laszip,
-        projection=tuple(_projection_records(path, stream, header, file_size).items()),
+        projection=tuple(projection.items()),
         prefers_wkt=bool(header.global_encoding.wkt),
         piece_count=len(split_pieces(chunks)),
-        fingerprint=_fingerprint(stream),
-        times=_sample_times(stream, chunks, header.point_format.id),
+        fingerprint="",
+        times=sample_times(stream, chunks, header.point_format.id),
         has_standard_time=bool(header.global_encoding.gps_time_type),
         created=header.creation_date,
         software=str(header.generating_software),
+        version=version,
+        chunks=tuple(chunks),
+        octree=octree,
     )
 
 
-def _parse(path: Path, stream: BinaryIO, file_size: int) -> "LasHeader":
+def _parse(path: Location, stream: BinaryIO, file_size: int) -> "LasHeader":
     """Parse the header and the VLRs with laspy, once it is clear that they fit in the file."""
     import laspy
 
@@ -177,7 +216,7 @@ def _parse(path: Path, stream: BinaryIO, file_size: int) -> "LasHeader":
     return header
 
 
-def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
+def _laszip_record(path: Location, header: "LasHeader") -> bytes | None:
     """Return the record that describes the compression, or None if the file is not compressed."""
     if not header.are_points_compressed:
         return None
@@ -193,7 +232,9 @@ def _laszip_record(path: Path, header: "LasHeader") -> bytes | None:
     return record
 
 
-def _check_plain_size(path: Path, stream: BinaryIO, header: "LasHeader", file_size: int) -> None:
+def _check_plain_size(
+    path: Location, stream: BinaryIO, header: "LasHeader", file_size: int
+) -> None:
     """Refuse an uncompressed file that holds more or fewer points than its header claims."""
     later_sections = [header.start_of_waveform_data_packet_record]
     if header.number_of_evlrs:
@@ -227,7 +268,7 @@ def _could_be_point(record: bytes, header: "LasHeader") -> bool:
     return bool(all(lowest < xyz) and all(xyz < highest))
 
 
-def _sample_times(stream: BinaryIO, chunks: list[Chunk], point_format: int) -> tuple[float, ...]:
+def sample_times(stream: BinaryIO, chunks: Sequence[Chunk], point_format: int) -> tuple[float, ...]:
     """Return the GPS times of the first points of a few chunks, in rising order.
 
     This needs no decoding, because the first point of a chunk is never compressed.
@@ -236,23 +277,26 @@ def _sample_times(stream: BinaryIO, chunks: list[Chunk], point_format: int) -> t
     if not time_position:
         return ()
     times: list[float] = []
-    for chunk in evenly_spaced(chunks, CHUNKS_SAMPLED_FOR_TIME):
-        stream.seek(chunk.position + time_position)
+    sample = evenly_spaced(chunks, CHUNKS_SAMPLED_FOR_TIME)
+    positions = [chunk.position + time_position for chunk in sample]
+    prefetch(stream, [(position, position + 8) for position in positions])
+    for position in positions:
+        stream.seek(position)
         times += struct.unpack("<d", stream.read(8))
     return tuple(sorted(time for time in times if 0 < abs(time) < MAX_GPS_TIME_S))
 
 
-def _projection_records(
-    path: Path, stream: BinaryIO, header: "LasHeader", file_size: int
-) -> dict[int, bytes]:
-    """Return the VLRs and extended records that describe the CRS, by their record id."""
+def _read_records(
+    path: Location, stream: BinaryIO, header: "LasHeader", file_size: int
+) -> tuple[dict[int, bytes], range | None]:
+    """Return the records that describe the CRS by their id, and the bytes of any COPC hierarchy."""
     records = {
         record.record_id: bytes(record.record_data_bytes())
         for record in header.vlrs
         if record.user_id == PROJECTION_USER_ID
     }
     # laspy would load every extended record, and those of waveforms can be gigabytes.
-    position = header.start_of_first_evlr
+    position, hierarchy = header.start_of_first_evlr, None
     for _ in range(header.number_of_evlrs):
         if position + EVLR_HEADER.size > file_size:
             raise damage_error(path, "it ends before its extended records")
@@ -263,19 +307,6 @@ def _projection_records(
             raise damage_error(path, "it ends within its extended records")
         if user_id.rstrip(b"\0") == PROJECTION_USER_ID.encode():
             records[record_id] = stream.read(length)
-    return records
-
-
-def _fingerprint(stream: BinaryIO) -> str:
-    """Return a digest of a file's size, times and inode, and of its first and last bytes.
-
-    A program can set back the modification time. The time of the last status change (``ctime``)
-    cannot be set back, so it is included too.
-    """
-    status = os.fstat(stream.fileno())
-    identity = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
-    digest = hashlib.sha256(repr(identity).encode())
-    for position in (0, max(0, status.st_size - FINGERPRINT_BYTES)):
-        stream.seek(position)
-        digest.update(stream.read(FINGERPRINT_BYTES))
-    return digest.hexdigest()[:32]
+        elif (user_id.rstrip(b"\0"), record_id) == (COPC_USER_ID.encode(), COPC_HIERARCHY_RECORD):
+            hierarchy = range(position - length, position)
+    return records, hierarchy

@@ -9,7 +9,6 @@ Lengths are ticks of 0.1 mm unless their names say otherwise.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -27,10 +26,13 @@ from standwise.cloud import (
 )
 from standwise.errors import InputError
 from standwise.io.files import file_names
-from standwise.io.las.chunks import split_pieces
+from standwise.io.las.chunks import Chunk, split_pieces
 from standwise.io.las.classes import LEGACY_CLASS_MASK, NOISE
 from standwise.io.las.header import FIRST_EXTENDED_FORMAT, FileHeader
-from standwise.io.las.records import BASIC_FIELDS, chunks_of, decode
+from standwise.io.las.hierarchy import nodes_over
+from standwise.io.las.octree import Node
+from standwise.io.las.records import BASIC_FIELDS, decode, open_chunks
+from standwise.io.remote.address import Location
 from standwise.lidar.metrics.samples import starts_from_counts
 from standwise.lidar.metrics.terrain import fit_planes
 
@@ -90,8 +92,8 @@ def surface_samples(files: Sequence[SampledFile]) -> list[Columns]:
     for file in files:
         by_make.setdefault(_Make.of(file.header), []).append(file)
     samples: list[Columns] = []
-    lidar: list[Path] = []
-    surfaces: list[Path] = []
+    lidar: list[Location] = []
+    surfaces: list[Location] = []
     for make, alike in by_make.items():
         # Colours tell nothing if the lidar has them too.
         is_coloured = make.is_coloured and make._replace(has_later_returns=True) not in by_make
@@ -124,7 +126,7 @@ def _sample_surfaces(files: Sequence[SampledFile], is_coloured: bool) -> list[Co
 
 
 def review_surface(
-    samples: list[Columns], paths: list[Path], ground: str | TerrainModel, heights: str
+    samples: list[Columns], paths: list[Location], ground: str | TerrainModel, heights: str
 ) -> str:
     """Return a note on a photogrammetric cloud. Raise ``InputError`` if it has no usable ground."""
     names = file_names(paths)
@@ -155,10 +157,18 @@ def _read_sample(file: SampledFile) -> Columns:
         "offsets": [0, 4, 8, 14, 16 if is_extended else 15],
         "itemsize": header.point_size,
     }
-    with header.path.open("rb") as stream:
-        for chunk in split_pieces(chunks_of(header, stream))[header.piece_count // 2]:
-            parts.append(np.empty(min(chunk.count, MAX_SAMPLED) * header.point_size, np.uint8))
-            decode(header, stream, chunk, BASIC_FIELDS, out=parts[-1])
+
+    def choose(chunks: Sequence[Chunk]) -> Sequence[Chunk]:
+        if nodes := [chunk for chunk in chunks if isinstance(chunk, Node)]:
+            # One node is thinned, so take all that lie over the deepest.
+            return nodes_over(header, max(nodes, key=lambda node: (node.key.level, node.count)))
+        return split_pieces(chunks)[header.piece_count // 2]
+
+    with open_chunks(header, choose) as chunks:
+        for opened in chunks:
+            count = min(opened.chunk.count, MAX_SAMPLED)
+            parts.append(np.empty(count * header.point_size, np.uint8))
+            decode(opened, BASIC_FIELDS, out=parts[-1])
     records = np.concatenate(parts).view(np.dtype(fields))  # type: ignore[call-overload]
     classes = records["class"] & (0xFF if is_extended else LEGACY_CLASS_MASK)
     roles = np.frombuffer(file.roles, np.uint8)[classes]

@@ -8,20 +8,18 @@ one worker decodes. An *acquisition* is one campaign of flights. A *tick* is 0.1
 """
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import BinaryIO
 
 import lazrs
 import numpy as np
 from numpy.typing import NDArray
 
 from standwise.cloud import DAY_S, HOUR_S, MAX_ACQUISITION_GAP_DAYS, TICKS, Box, Columns
-from standwise.errors import InputError
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
 from standwise.io.las.chunks import TABLE_POINTER_BYTES, Chunk, damage_error, split_pieces
 from standwise.io.las.header import FIRST_EXTENDED_FORMAT, TIME_POSITION, FileHeader
-from standwise.io.las.records import BASIC_FIELDS, chunks_of, decode, sample_records
+from standwise.io.las.records import BASIC_FIELDS, OpenChunk, decode, open_chunks, sample_records
 from standwise.io.las.unpack import COLUMN_TYPES, MAX_TIME_S, TALLIES, unpack
 
 OPTIONAL_FIELDS = {
@@ -41,6 +39,8 @@ SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK = 5, 500
 """The sample of a file by which the bounds in its header are checked."""
 RETURNS_PER_SAMPLED_TIME = 50
 """One return in this many is sampled to find the span of a piece's GPS times."""
+NODE_TOLERANCE = TICKS
+"""The returns of an octree's node may lie this far outside its square."""
 
 
 @dataclass(frozen=True)
@@ -62,44 +62,53 @@ def read_piece(file: LidarFile, piece: int, optional: Collection[str] = ()) -> P
     The columns are ``x``, ``y``, ``z`` and ``kind``, and those in ``optional``, which may name
     ``intensity`` and ``time``. More are added if the piece may hold several acquisitions.
     """
-    try:
-        with file.path.open("rb") as stream:
-            pieces = split_pieces(chunks_of(file.header, stream))
-            if len(pieces) != file.header.piece_count:
-                raise damage_error(file.path, "it has changed since the run began")
-            chunks = pieces[piece]
-            points = _read_with_acquisition_times(file, stream, chunks, optional)
-            # If the header's count is wrong, the last chunk is decoded short of its end or past it.
-            is_count_doubtful = piece == len(pieces) - 1 and not file.header.count_adds_up
-            if is_count_doubtful and _is_garbled(file.header, stream, chunks[-1]):
-                raise damage_error(
-                    file.path, f"it does not hold the {file.count:,} points it claims"
-                )
-            if points.tally["blank"] > MAX_BLANK_RECORDS:
-                raise damage_error(file.path, "many of its points are nothing but zeros")
-            return points
-    except OSError as error:
-        raise InputError(f"Cannot read the lidar file {file.path}: {error.strerror}.") from error
+
+    def choose(listed: Sequence[Chunk]) -> Sequence[Chunk]:
+        pieces = [listed] if file.is_part else split_pieces(listed)
+        if len(pieces) != file.header.piece_count:
+            raise damage_error(file.path, "it has changed since the run began")
+        return pieces[piece]
+
+    with open_chunks(file.header, choose) as chunks:
+        points = _read_with_acquisition_times(file, chunks, optional)
+        # If the header's count is wrong, the last chunk is decoded short of its end or past it.
+        is_last = piece == file.header.piece_count - 1 and not file.is_part
+        if is_last and not file.header.count_adds_up and _is_garbled(chunks[-1]):
+            raise damage_error(file.path, f"it does not hold the {file.count:,} points it claims")
+        if points.tally["blank"] > MAX_BLANK_RECORDS:
+            raise damage_error(file.path, "many of its points are nothing but zeros")
+        return points
 
 
 def headers_hold(files: Collection[LidarFile]) -> bool:
     """Return whether a small sample of each file lies within the bounds that its header claims."""
-    return not any(map(has_returns_outside_bounds, files))
+    return not any(has_returns_outside_bounds(file) for file in files if not file.is_trusted)
 
 
 def has_returns_outside_bounds(file: LidarFile) -> bool:
     """Return whether a small sample of a file has a return outside the header's bounds."""
-    provenance = file.provenance
-    (x_step, y_step, _), (x_offset, y_offset, _) = provenance.step, provenance.offset
+    (x_step, y_step, _), (x_offset, y_offset, _) = file.scaling(file.header)
     for records in sample_records(file.header, SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK):
         east, north = records["x"] * x_step + x_offset, records["y"] * y_step + y_offset
+        if file.reprojection:
+            east, north = _moved(file, file.header, east, north)
         if not file.box.holds(east, -north).all():  # A box counts y southward.
             return True
     return False
 
 
+def _moved(
+    file: LidarFile, header: FileHeader, stored_x: NDArray, stored_y: NDArray
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Return the ticks east and north in the catalog's CRS, for the integers that a file stores."""
+    assert file.reprojection is not None
+    (x_scale, y_scale, _), (x_offset, y_offset, _) = header.scales, header.offsets
+    x, y = file.reprojection.move(stored_x * x_scale + x_offset, stored_y * y_scale + y_offset)
+    return np.rint(x * (file.unit_m * TICKS)), np.rint(y * (file.unit_m * TICKS))
+
+
 def _read_with_acquisition_times(
-    file: LidarFile, stream: BinaryIO, chunks: list[Chunk], optional: Collection[str]
+    file: LidarFile, chunks: list[OpenChunk], optional: Collection[str]
 ) -> Points:
     """Read some chunks, with any further columns that are needed to tell acquisitions apart.
 
@@ -116,22 +125,20 @@ def _read_with_acquisition_times(
     # The older formats decode the time in any case, so asking for it saves a second reading.
     if has_week_time and file.header.point_format < FIRST_EXTENDED_FORMAT:
         optional = [*optional, "hour"]
-    points = _read_columns(file, stream, chunks, optional)
+    points = _read_columns(file, chunks, optional)
     if points.span_s > MAX_ACQUISITION_GAP_DAYS * DAY_S:
-        return _read_columns(file, stream, chunks, ["intensity", "time", "day"])
+        return _read_columns(file, chunks, ["intensity", "time", "day"])
     if points.span_s < HOUR_S:
         points.columns.pop("hour", None)
     elif has_week_time and "hour" not in optional:
-        return _read_columns(file, stream, chunks, [*optional, "hour"])
+        return _read_columns(file, chunks, [*optional, "hour"])
     return points
 
 
-def _read_columns(
-    file: LidarFile, stream: BinaryIO, chunks: list[Chunk], optional: Collection[str]
-) -> Points:
+def _read_columns(file: LidarFile, chunks: list[OpenChunk], optional: Collection[str]) -> Points:
     """Decode some chunks, one after another, into the basic columns and these optional ones."""
-    header, provenance = file.header, file.provenance
-    return_count = sum(chunk.count for chunk in chunks)
+    header = file.header
+    return_count = sum(opened.chunk.count for opened in chunks)
     wanted = ["x", "y", "z", "kind", *optional]
     # ``unpack`` takes every column, and skips the optional ones that have a length of zero.
     columns = {
@@ -143,34 +150,43 @@ def _read_columns(
         fields |= OPTIONAL_FIELDS[name]
     time_position = TIME_POSITION[header.point_format]
     roles = np.frombuffer(file.roles, np.uint8)
-    buffer = np.empty(max(chunk.count for chunk in chunks) * header.point_size, np.uint8)
+    buffer = np.empty(max(opened.chunk.count for opened in chunks) * header.point_size, np.uint8)
     tallies = np.zeros(len(TALLIES), np.int64)
     kept, boxes, sampled_times = 0, [], [np.array(header.times)]
-    for chunk in chunks:
+    for opened in chunks:
+        chunk = opened.chunk
         # If the time is not decompressed, all returns of a chunk get that of its first. The last
         # chunk's times are therefore always decompressed, so that the sample reaches the end.
-        if chunk is chunks[-1]:
+        # The nodes of an octree are in no order of time, so theirs are always decompressed.
+        if opened is chunks[-1] or opened.node:
             fields |= OPTIONAL_FIELDS["time"]
         records = buffer[: chunk.count * header.point_size]
-        decode(header, stream, chunk, fields, out=records)
+        decode(opened, fields, out=records)
         if time_position:
             sample = records.reshape(chunk.count, -1)[::RETURNS_PER_SAMPLED_TIME]
             time_bytes = sample[:, time_position : time_position + 8]
             sampled_times.append(time_bytes.copy().view("<f8").ravel())
         unfilled_columns = {name: column[kept:] for name, column in columns.items()}
+        step, offset = file.scaling(opened.header)
         count, extent = unpack(
             records,
             record_size=header.point_size,
             is_extended=header.point_format >= FIRST_EXTENDED_FORMAT,
             time_position=time_position,
             roles=roles,
-            step=provenance.step,
-            offset=provenance.offset,
+            step=step,
+            offset=offset,
             tallies=tallies,
             **unfilled_columns,
         )
+        if count and file.reprojection:
+            x, y = unfilled_columns["x"][:count], unfilled_columns["y"][:count]
+            east, north = _moved(file, opened.header, x, -y)
+            extent = (east.min(), -north.max(), east.max(), -north.min(), *extent[4:])
+            with np.errstate(invalid="ignore"):  # An infinite extent is refused below.
+                x[:], y[:] = east, -north
         if count:
-            boxes.append(_checked_box(file, stream, chunk, extent))
+            boxes.append(_checked_box(file, opened, extent))
         kept += count
     return Points(
         columns={name: columns[name][:kept] for name in wanted},
@@ -186,7 +202,7 @@ def _time_span_s(times: NDArray[np.float64]) -> float:
     return float(np.ptp(times)) if len(times) else 0
 
 
-def _checked_box(file: LidarFile, stream: BinaryIO, chunk: Chunk, extent: tuple[float, ...]) -> Box:
+def _checked_box(file: LidarFile, opened: OpenChunk, extent: tuple[float, ...]) -> Box:
     """Return the box of a chunk's returns, after checking their extent for signs of damage.
 
     Returns outside the header's bounds mean either that the bounds are wrong, which is harmless,
@@ -200,20 +216,29 @@ def _checked_box(file: LidarFile, stream: BinaryIO, chunk: Chunk, extent: tuple[
     floor, ceiling = (z * file.z_unit_m * TICKS for z in file.header.z_range)
     is_within_bounds = Box.around([box, file.box]) == file.box
     is_within_z_range = floor - TICKS < lowest and highest < ceiling + TICKS  # to within a metre
-    if not (is_within_bounds and is_within_z_range) and _is_garbled(file.header, stream, chunk):
-        raise damage_error(file.path, f"the points from byte {chunk.position:,} on are garbled")
+    if not (is_within_bounds and is_within_z_range) and _is_garbled(opened):
+        start = opened.chunk.position
+        raise damage_error(opened.header.path, f"the points from byte {start:,} on are garbled")
+    if opened.node is not None:
+        # If the index were wrong, returns of the land could be in nodes that are never read.
+        square = Box(*file.node_boxes([opened.node])[0].tolist()).padded(NODE_TOLERANCE)
+        if Box.around([box, square]) != square:
+            raise damage_error(
+                file.path, f"the points of node {opened.node.key} are not where its index says"
+            )
     return box
 
 
-def _is_garbled(header: FileHeader, stream: BinaryIO, chunk: Chunk) -> bool:
+def _is_garbled(opened: OpenChunk) -> bool:
     """Return whether a compressed chunk decodes to other points than were written.
 
     LAZ has no checksum, but the points of a sound chunk compress to the same size again.
     """
+    header, _, chunk, _ = opened
     if header.laszip is None:
         return False
     records = np.empty(chunk.count * header.point_size, np.uint8)
-    decode(header, stream, chunk, lazrs.SELECTIVE_DECOMPRESS_ALL, out=records)
+    decode(opened, lazrs.SELECTIVE_DECOMPRESS_ALL, out=records)
     # Bytes 12 to 15 of the compressor's record are the number of points in a chunk.
     as_one_chunk = header.laszip[:12] + chunk.count.to_bytes(4, "little") + header.laszip[16:]
     try:

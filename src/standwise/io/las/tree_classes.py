@@ -16,9 +16,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from standwise.errors import InputError
+from standwise.execution import in_waiting_threads
 from standwise.io.las.classes import LEGACY_CLASS_MASK, ONCE_RESERVED
 from standwise.io.las.header import FIRST_EXTENDED_FORMAT, FileHeader
 from standwise.io.las.records import sample_records
+from standwise.io.remote.fetching import FetchError
 
 SAMPLED_CHUNKS = 6
 GLANCE_RETURNS_PER_CHUNK = 1000
@@ -74,11 +76,18 @@ def tree_classes(delivery: Sequence[ScaledFile]) -> list[set[int]]:
     """Return the classes of ``ONCE_RESERVED`` that hold trees in each file of one delivery."""
     if delivery[0].header.point_format >= FIRST_EXTENDED_FORMAT:
         return [set() for _ in delivery]
+    if any(file.header.is_remote for file in delivery):
+        # A sample is costly to fetch. A class common enough to hold trees shows at a glance.
+        causes = in_waiting_threads(_glance_gives_cause, [file.header for file in delivery])
+        if not any(causes):
+            return [set() for _ in delivery]
+    else:
+        causes = [len(delivery) == 1 or _glance_gives_cause(file.header) for file in delivery]
     # A few files are sampled for the whole delivery. Any other is sampled if a glance gives cause.
     spaced = set(np.linspace(0, len(delivery) - 1, SAMPLED_CHUNKS, dtype=int).tolist())
     evidence: list[dict[int, _Evidence]] = []
     for position, file in enumerate(delivery):
-        if len(delivery) == 1 or _glance_gives_cause(file.header):
+        if causes[position]:
             evidence.append(_gather_evidence(file, SAMPLED_CHUNKS))
         elif position in spaced:
             evidence.append(_gather_evidence(file, SAMPLED_CHUNKS // len(spaced)))
@@ -104,6 +113,8 @@ def _glance_gives_cause(header: FileHeader) -> bool:
     """Return whether a very small sample of a file has any class of ``ONCE_RESERVED``."""
     try:
         records = np.concatenate(sample_records(header, SAMPLED_CHUNKS, GLANCE_RETURNS_PER_CHUNK))
+    except FetchError:
+        raise
     except InputError:  # Damage is reported when the file is needed.
         return False
     return bool(np.isin(records["flags"] & LEGACY_CLASS_MASK, ONCE_RESERVED).any())
@@ -113,6 +124,8 @@ def _gather_evidence(file: ScaledFile, chunk_count: int) -> dict[int, _Evidence]
     """Sample a file, and return the evidence on each class of ``ONCE_RESERVED`` that is found."""
     try:
         records = np.concatenate(sample_records(file.header, chunk_count))
+    except FetchError:
+        raise
     except InputError:
         return {}
     classes = records["flags"] & LEGACY_CLASS_MASK

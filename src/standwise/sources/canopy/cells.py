@@ -18,6 +18,7 @@ from standwise.grid import Cells, Grid
 from standwise.io.arrays import load_arrays
 from standwise.io.checkpoints import load_finished_block
 from standwise.io.raster import CellRows, block_of, cell_table, write_raster
+from standwise.io.within import in_metres, touch_land
 from standwise.lidar.metrics import MetricOptions, find_metric
 from standwise.notes import Note
 from standwise.sources.canopy.blocks import (
@@ -27,12 +28,13 @@ from standwise.sources.canopy.blocks import (
     with_surroundings,
 )
 from standwise.sources.canopy.mosaic import CanopyMosaic
-from standwise.sources.canopy.sweep import sweep_blocks
+from standwise.sources.canopy.sweep import blocks_on, sweep_blocks
 from standwise.sources.canopy.tiles import window_over
 from standwise.sources.clouds.job import BlockLayout
 
 if TYPE_CHECKING:
     import pandas as pd
+    import shapely
 
 MIN_CELL_PIXELS = 2
 """A cell must be at least this many pixels wide, which gives the four that statistics need."""
@@ -55,6 +57,10 @@ class CanopyCells:
     options: MetricOptions
     entries: Mapping[Grid, Path]
     """The checkpoint of each block that has a cell with data."""
+    land_m: "shapely.Geometry | None" = None
+    """If it is given, only the cells that touch this land count. It is in metres."""
+    rim_cells: int = 0
+    """So many cells around those count too."""
 
     def table(self, names: Sequence[str] | None = None) -> tuple[Cells, "pd.DataFrame"]:
         """Return the cells that have data, row after row, and some or all of their metrics."""
@@ -73,7 +79,13 @@ class CanopyCells:
         entries = {
             block: path for block, path in self.entries.items() if window.intersection(block)
         }
-        return replace(self, grid=window, entries=entries, notes=())
+        land_m = self.land_m
+        if land_m is not None:  # This is sent to a worker, and the whole land may be large.
+            import shapely
+
+            near = shapely.box(*window.padded(self.rim_cells).bounds)
+            land_m = land_m.intersection(in_metres(near, window.unit_m))
+        return replace(self, grid=window, entries=entries, notes=(), land_m=land_m)
 
     def _read_metrics(self, names: Sequence[str]) -> Iterator[CellRows]:
         """Yield each block's cells with data in the grid: rows, columns, and metrics by cells."""
@@ -83,7 +95,10 @@ class CanopyCells:
         for block, path in self.entries.items():
             arrays, _ = load_finished_block(path)
             cells = Cells(block, *np.divmod(arrays["cells"], block.columns)).on(self.grid)
-            if (is_inside := cells.within_grid()).any():
+            is_inside = cells.within_grid()
+            if self.land_m is not None:
+                is_inside &= touch_land(cells, self.land_m, self.rim_cells)
+            if is_inside.any():
                 values = arrays["values"][wanted][:, is_inside]
                 yield cells.row[is_inside], cells.column[is_inside], values
 
@@ -95,12 +110,18 @@ def measure_canopy_cells(
     options: MetricOptions,
     cache: Path,
     compute: Compute,
+    land: "shapely.Geometry | None" = None,
+    rim_cells: int = 0,
 ) -> CanopyCells:
-    """Measure some metrics in every cell. Blocks that ``cache`` has are not measured again."""
+    """Measure some metrics in every cell, or in those that touch some land or its rim.
+
+    Blocks that ``cache`` has are not measured again.
+    """
     grid, job = _cell_grid(mosaic, cell_m), CanopyJob(tuple(dict.fromkeys(names)), options)
+    blocks = blocks_on(plan_blocks(mosaic, grid), land, rim_cells)
     paths, measured_blocks = sweep_blocks(
         mosaic,
-        {block: with_surroundings(block, mosaic.pixel_m) for block in plan_blocks(mosaic, grid)},
+        {block: with_surroundings(block, mosaic.pixel_m) for block in blocks},
         measure_canopy_block,
         job,
         cache,
@@ -111,7 +132,8 @@ def measure_canopy_cells(
     tallies = {block: load_arrays(path)[1] for block, path in paths.items()}
     notes = _notes(sum(map(Counter, tallies.values()), Counter()), cell_m)
     entries = {block: path for block, path in paths.items() if tallies[block]["cells"]}
-    return CanopyCells(grid, job.names, notes, measured_blocks, options, entries)
+    land_m = None if land is None else in_metres(land, grid.unit_m)
+    return CanopyCells(grid, job.names, notes, measured_blocks, options, entries, land_m, rim_cells)
 
 
 def _cell_grid(mosaic: CanopyMosaic, cell_m: float) -> Grid:

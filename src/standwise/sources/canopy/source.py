@@ -58,6 +58,9 @@ class CanopyRasters:
     """The cells' metrics, or None until the cells are ``measured``."""
     stated_dates: DateRange | None = None
     """When the user says that the lidar was flown."""
+    land: shapely.Geometry | None = None
+    rim_cells: int = 0
+    """Cells are limited to those that touch that land, and so many around them."""
 
     @cached_property
     def info(self) -> LidarInfo:
@@ -83,6 +86,7 @@ class CanopyRasters:
             read_surroundings=partial(read_surroundings, mosaic) if shows_stems else None,
             find_clips=self._find_clips,
             surface=mosaic,
+            land=self.land,
             settings=("crs", "heights", "ground", "canopy", "canopy_unit"),
             paths=(*(tile.path for tile in mosaic.tiles), *(terrain.paths if terrain else ())),
             result_names=("metrics.tif",),
@@ -115,6 +119,8 @@ class CanopyRasters:
             self.options,
             self.cache,
             self.compute,
+            self.land,
+            self.rim_cells,
         )
         return replace(self, cells=cells)
 

@@ -4,9 +4,11 @@ A block's *checkpoint* is the file in the cache that holds its result. A stopped
 finished ones again, and a changed tile ends only those near it.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
+
+import shapely
 
 from standwise.execution import Compute, Task, WorkerPool
 from standwise.grid import Grid
@@ -21,6 +23,18 @@ from standwise.sources.clouds.tasks import check_worker
 Job = TypeVar("Job")
 BlockWork = Callable[[Job, CanopyMosaic, Grid, Path], None]
 """Takes the settings, the rasters near a block, and the block, and saves its checkpoint."""
+
+
+def blocks_on(
+    blocks: Iterable[Grid], land: shapely.Geometry | None, rim_cells: int = 0
+) -> list[Grid]:
+    """Return the blocks that touch some land or its rim, or all of them if there is no land."""
+    shapely.prepare(land)
+    return [
+        block
+        for block in blocks
+        if land is None or land.intersects(shapely.box(*block.padded(rim_cells).bounds))
+    ]
 
 
 def sweep_blocks(

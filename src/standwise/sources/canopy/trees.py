@@ -8,13 +8,16 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+import shapely
+
 from standwise.cloud import TICKS
 from standwise.execution import Compute
 from standwise.grid import Grid
+from standwise.io.within import in_metres
 from standwise.lidar.trees.search import TreeSearch
 from standwise.notes import Note
 from standwise.sources.canopy.mosaic import CanopyMosaic
-from standwise.sources.canopy.sweep import sweep_blocks
+from standwise.sources.canopy.sweep import blocks_on, sweep_blocks
 from standwise.sources.found_trees import FoundTrees, save_trees, tree_columns
 
 BLOCK_PIXELS = 1024
@@ -25,12 +28,16 @@ MAX_FINE_PIXEL_M = 1.25
 
 
 def find_raster_trees(
-    mosaic: CanopyMosaic, search: TreeSearch, cache: Path, compute: Compute
+    mosaic: CanopyMosaic,
+    search: TreeSearch,
+    cache: Path,
+    compute: Compute,
+    land: shapely.Geometry | None = None,
 ) -> FoundTrees:
     """Find the trees of every block. Blocks that ``cache`` has are not searched again."""
     paths, searched_blocks = sweep_blocks(
         mosaic,
-        {block: _with_margin(block) for block in _blocks(mosaic)},
+        {block: _with_margin(block) for block in blocks_on(_blocks(mosaic), land)},
         search_raster_block,
         search,
         cache,
@@ -42,7 +49,9 @@ def find_raster_trees(
     if mosaic.pixel_m > MAX_FINE_PIXEL_M:
         fact = f"Pixels of {mosaic.pixel_m:.3g} m show only the largest trees, and merge crowns."
         notes.append(Note(fact, "Use pixels of 1 m or less if you can.", is_caution=True))
-    return FoundTrees(mosaic.crs, mosaic.grid.unit_m, list(paths.values()), notes, searched_blocks)
+    unit_m, checkpoints = mosaic.grid.unit_m, list(paths.values())
+    land_m = None if land is None else in_metres(land, unit_m)
+    return FoundTrees(mosaic.crs, unit_m, checkpoints, notes, searched_blocks, land_m)
 
 
 def search_raster_block(

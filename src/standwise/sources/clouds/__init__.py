@@ -16,6 +16,7 @@ Tallies are added up over pieces, blocks and plots, and become the notes for the
 ``source``         Point clouds as the source of an inventory.
 ``cells``          Measures all cells, and reads their metrics back from the cache.
 ``schedule``       Decides the order of decoding and measuring.
+``land``           Chooses the cells and the returns to read, if ``within`` limits them.
 ``plots``          Measures plots, from the excerpts that ``reader`` gathers.
 ``job``            The records that the coordinating process and the workers exchange.
 ``tasks``          The functions that the workers run.

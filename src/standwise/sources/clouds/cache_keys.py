@@ -14,6 +14,7 @@ from standwise.io.las.catalog import LidarFile
 MEASURING_CODE = (
     "cloud.py",
     "io/las/*.py",
+    "io/within.py",
     "lidar/**/*.py",
     "sources/clouds/*.py",
     "sources/canopy/*.py",
@@ -39,4 +40,6 @@ def checkpoint_name(*inputs: object) -> str:
 
 def file_identity(file: LidarFile) -> tuple[object, ...]:
     """Return all that decides the returns that are read from a file."""
-    return file.fingerprint, file.unit_m, file.z_unit_m, file.roles, file.overlaps
+    target = file.reprojection.target if file.reprojection else None
+    reading = file.unit_m, file.z_unit_m, file.roles, file.overlaps, target
+    return file.fingerprint, file.part_digest, *reading

@@ -9,7 +9,7 @@ becomes the notes. An *excerpt* is the part of a file that lies around the plots
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -38,6 +38,7 @@ from standwise.sources.clouds.job import (
     Footprint,
     Surfaces,
 )
+from standwise.sources.clouds.land import CellSelection, no_returns_error, select_for_cells
 from standwise.sources.clouds.notes import review_tallies
 from standwise.sources.clouds.schedule import Sweep
 from standwise.sources.clouds.tasks import pixel_grid
@@ -68,6 +69,8 @@ class MeasuredCells:
     """The extent of the returns, in ticks of 0.1 mm."""
     entries: Mapping[Block, Path]
     """The checkpoint of each block."""
+    catalog: Catalog | None = field(default=None, repr=False, compare=False)
+    """The lidar as it was read. Plots that are measured from it find their returns in the cache."""
 
     def blocks(self) -> Iterator[tuple[Grid, NDArray[np.float32]]]:
         """Yield parts of the grid, each with an array of metrics by rows by columns.
@@ -189,6 +192,7 @@ def measure_cells(
         advice = "Use smaller cells, or plots for small clouds."
         notes.append(Note(f"No cell of {cell_m:g} m has data.", advice))
     box = Box.around(footprint.box for footprint in sweep.footprints.values() if footprint.box)
+    box = sweep.selection.limited(box)
     return MeasuredCells(
         grid=box.grid(layout.cell_m, catalog.crs, catalog.unit_m),
         names=names,
@@ -197,6 +201,7 @@ def measure_cells(
         job=job,
         box=box,
         entries=sweep.entries,
+        catalog=sweep.selection.whole,
     )
 
 
@@ -207,18 +212,23 @@ def sweep_lidar(
 
     Return the finished sweep, the number of blocks that were measured, and notes on the lidar.
     """
+    selection = select_for_cells(catalog, job.layout, job.margin)
+    job = replace(job, rule=selection.whole.rule)
     with claiming(cache / "cells", (file.path for file in catalog.files)) as checkpoints:
-        sweep, measured_blocks = _sweep_until_complete(catalog, job, cache, compute)
+        sweep, measured_blocks = _sweep_until_complete(selection, job, cache, compute)
         # List the checkpoints that this run uses, so that they stay in the cache.
         checkpoints.update(sweep.entries.values(), map(sweep.footprint_path, sweep.footprints))
 
     file_tallies = {file: footprint.tally for file, footprint in sweep.footprints.items()}
-    notes = review_tallies(catalog, file_tallies, sweep.tally)
+    with_spare = replace(selection.needed, files=selection.needed.files + selection.spare)
+    notes = review_tallies(with_spare, file_tallies, sweep.tally)
     if not any(footprint.box for footprint in sweep.footprints.values()):
         raise InputError(
             f"Every return in {file_names(file.path for file in catalog.files)} is classed as "
             "noise or flagged as withheld. Check how the files were classified."
         )
+    if not sweep.entries and selection.blocks is not None:
+        raise no_returns_error(catalog)
     reused_blocks = len(sweep.entries) - measured_blocks
     if reused_blocks > 0:
         announce(f"Reused {reused_blocks:,} of {len(sweep.entries):,} blocks from an earlier run")
@@ -236,7 +246,7 @@ def _excerpts_for(catalog: Catalog, plots: "pd.DataFrame | None", cache: Path) -
 
 
 def _sweep_until_complete(
-    catalog: Catalog, job: CellJob, cache: Path, compute: Compute
+    selection: CellSelection, job: CellJob, cache: Path, compute: Compute
 ) -> tuple[Sweep, int]:
     """Measure the blocks that the cache lacks. Return the last sweep and the number measured.
 
@@ -251,7 +261,7 @@ def _sweep_until_complete(
             prefix="pieces-", dir=cache, ignore_cleanup_errors=True
         ) as scratch:
             Path(scratch).chmod(cache.stat().st_mode)  # A cluster's workers may be other users.
-            sweep = Sweep(catalog, job, cache / "cells", Path(scratch))
+            sweep = Sweep(selection, job, cache / "cells", Path(scratch))
             sweep.plan(known_footprints)
             if pending_returns := sweep.pending_returns():
                 useful_workers = pending_returns // RETURNS_PER_WORKER

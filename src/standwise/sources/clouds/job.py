@@ -173,6 +173,16 @@ class CellJob:
     """Whether each block also keeps its pulses and ground, for comparing two flights."""
 
     @property
+    def margin(self) -> int:
+        """The width in ticks of the land around a window whose heights bear on its results."""
+        if self.trees:
+            from standwise.lidar.trees.detection import CLOUD_PIXEL, margin_pixels
+
+            return margin_pixels(CLOUD_PIXEL) * CLOUD_PIXEL
+        surfaces = self.surfaces
+        return round(SURFACE_MARGIN_PIXELS * surfaces.pixel_m * TICKS) if surfaces.names else 0
+
+    @property
     def key_settings(self) -> tuple[object, ...]:
         """The settings that decide a metric's value, and so are part of a checkpoint's name.
 

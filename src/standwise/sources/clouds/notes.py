@@ -28,6 +28,7 @@ from standwise.cloud import NEAREST_GROUND, TICKS
 from standwise.errors import InputError
 from standwise.io.files import file_names
 from standwise.io.las.catalog import Catalog
+from standwise.io.remote.address import Location
 from standwise.notes import Note, listing
 from standwise.sources.clouds.terrain_notes import terrain_notes
 
@@ -171,18 +172,18 @@ def _count_notes(catalog: Catalog, decoded: Counter[str], measured: Counter[str]
 def _survey_notes(catalog: Catalog, measured: Counter[str]) -> list[Note]:
     """Return a note for each reason why one survey was preferred to another that it overlaps."""
     path_of = {file.fingerprint: file.path for file in catalog.files}
-    name_counts = Counter(path.name for path in path_of.values())
+    name_counts = Counter(path.name for path in set(path_of.values()))
 
-    def names(paths: set[Path]) -> str:
+    def names(paths: set[Location]) -> str:
         """Return the files' names as text, with the folder where two files share a name."""
         shown = [
             Path(*path.parts[-2:]) if name_counts[path.name] > 1 else path.name
-            for path in sorted(paths)
+            for path in sorted(paths, key=lambda path: path.parts)
         ]
         return listing(shown, limit=MAX_NAMED_FILES)
 
-    left_out_by_reason: dict[str, set[Path]] = defaultdict(set)
-    preferred_by_reason: dict[str, set[Path]] = defaultdict(set)
+    left_out_by_reason: dict[str, set[Location]] = defaultdict(set)
+    preferred_by_reason: dict[str, set[Location]] = defaultdict(set)
     returns_by_reason: Counter[str] = Counter()
     for key, count in measured.items():
         match key.split():

@@ -19,12 +19,19 @@ from standwise.errors import InputError
 from standwise.execution import Compute, WorkerPool
 from standwise.io.cache_claims import claiming
 from standwise.io.las.catalog import MAX_COORDINATE_M, Catalog
+from standwise.io.las.selection import opened_for
 from standwise.lidar.metrics import MetricOptions, compute_metrics, fields_for, find_metric
 from standwise.notes import Findings
 from standwise.returns import Returns
 from standwise.sources.clouds.job import RETURNS_PER_WORKER, Excerpts
 from standwise.sources.clouds.notes import classifier_returns, review_tallies
-from standwise.sources.clouds.reader import ClippedPlot, PlotReader, files_around, files_within
+from standwise.sources.clouds.reader import (
+    ClippedPlot,
+    PlotReader,
+    area_around,
+    files_around,
+    files_within,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -131,7 +138,7 @@ def plot_returns(
         outlines = [replace(outline, min_covered_share=least_covered) for outline in outlines]
     # Cached excerpts always have the intensity, because a later call may ask for it.
     with_intensity = cache is not None or "intensity" in fields
-    reader = PlotReader(catalog, excerpts, with_intensity)
+    reader = PlotReader(with_plots(catalog, excerpts), excerpts, with_intensity)
     with claiming(excerpts.folder, (file.path for file in catalog.files)) as checkpoints:
         clipped = _read_and_clip(reader, outlines, fields, compute)
         checkpoints.update(reader.checkpoints())
@@ -143,10 +150,17 @@ def plot_returns(
     for outline in outlines:
         used_files |= reader.files_meeting(outline.box.padded(REACH))
     file_tallies = {file: reader.tallies[file] for file in used_files}
-    notes = review_tallies(catalog, file_tallies, sum(tallies, Counter()))
+    notes = review_tallies(reader.catalog, file_tallies, sum(tallies, Counter()))
     if findings is not None:
         findings.notes += notes
     return join_units(returns), status
+
+
+def with_plots(catalog: Catalog, excerpts: Excerpts) -> Catalog:
+    """Return the catalog with the files near the plots opened, and the plots as its last area."""
+    area = area_around(excerpts.boxes, excerpts.to_classify)
+    opened = opened_for(catalog, excerpts.boxes)
+    return replace(opened, earlier_areas=(*catalog.earlier_areas, area))
 
 
 def _read_and_clip(
@@ -159,19 +173,22 @@ def _read_and_clip(
     - ``needed``: their headers put them near a plot.
     - ``misplaced``: a sample of their returns lies outside their header's bounds.
     - ``searched``: the rest that lie within ``SEARCH_REACH`` of a plot that still lacks returns.
+
+    The bounds of remote files and of an octree's nodes are trusted, so those are only ever needed.
     """
     from standwise.lidar.plots import OFF_LIDAR, PARTLY_COVERED
 
     catalog, excerpts = reader.catalog, reader.excerpt_spec
     uncached = reader.load_cached()
     needed = uncached & files_around(catalog, excerpts.boxes, excerpts.to_classify)
+    doubted = {file for file in uncached - needed if not catalog.files[file].is_trusted}
     _check_memory(catalog, excerpts.boxes, compute)
     useful_workers = sum(catalog.files[file].count for file in needed) // RETURNS_PER_WORKER
     # If the cache has every file, there is no work for which to connect to a cluster.
-    with WorkerPool(compute if uncached else DEFAULT_COMPUTE, useful_workers) as workers:
+    with WorkerPool(compute if needed or doubted else DEFAULT_COMPUTE, useful_workers) as workers:
         # Read the files that their headers put near the plots, and any whose headers are wrong.
         reader.read(workers, needed, "Reading the plots' lidar")
-        misplaced = reader.files_with_wrong_bounds(workers, uncached - needed)
+        misplaced = reader.files_with_wrong_bounds(workers, doubted)
         title = "Reading files whose header bounds are wrong"
         reader.read(workers, misplaced, title, skip_damaged=True)
         clipped = [reader.clip(outline, fields) for outline in outlines]
@@ -183,7 +200,7 @@ def _read_and_clip(
             if plot.status in (OFF_LIDAR, PARTLY_COVERED)
         ]
         nearby = files_within(catalog, np.array(uncovered_boxes, np.int64), SEARCH_REACH)
-        searched = (uncached - needed - misplaced) & nearby
+        searched = (doubted - misplaced) & nearby
         title = "Looking further for plots that lack returns"
         reader.read(workers, searched, title, skip_damaged=True)
         # Only a file with returns outside its header's bounds can have added any to the plots.

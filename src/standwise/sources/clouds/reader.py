@@ -22,6 +22,7 @@ from standwise.execution import Task, WorkerPool
 from standwise.io.arrays import cloud_from
 from standwise.io.checkpoints import load_checkpoint
 from standwise.io.las.catalog import Catalog
+from standwise.io.las.selection import Area, select
 from standwise.progress import track
 from standwise.returns import Returns
 from standwise.sources.clouds import tasks
@@ -48,7 +49,8 @@ class PlotReader:
     A file is referred to by its position in the catalog.
     """
 
-    catalog: Catalog
+    whole: Catalog
+    """The whole files, with the areas for which they are read. The last is that of the plots."""
     excerpt_spec: Excerpts
     """Which returns an excerpt holds, and where it is saved."""
     with_intensity: bool
@@ -58,10 +60,18 @@ class PlotReader:
     """For each of those files, the excerpt of every piece."""
     _extents: dict[int, Box] = field(default_factory=dict)
     """The box around each file's excerpts, if they hold any returns."""
+    catalog: Catalog = field(init=False)
+    """The files and the parts of octrees that those areas need."""
 
-    def load_cached(self) -> set[int]:
-        """Load the excerpts that the cache has, and return the files that it lacks."""
-        all_files = range(len(self.catalog.files))
+    def __post_init__(self) -> None:
+        self.catalog = select(self.whole, *self.whole.earlier_areas)
+
+    def load_cached(self, first: int = 0) -> set[int]:
+        """Load the excerpts that the cache has, and return the files that it lacks.
+
+        Files before the ``first`` are left out.
+        """
+        all_files = range(first, len(self.catalog.files))
         for file in all_files:
             self._keep(file, [load_checkpoint(path) for path in self._checkpoints_of(file)])
         return set(all_files) - set(self.tallies)
@@ -109,6 +119,10 @@ class PlotReader:
 
         Return whether anything had to be read.
         """
+        known_count = len(self.catalog.files)
+        areas = *self.whole.earlier_areas, area_around(boxes, to_classify=True)
+        self.catalog = select(self.whole, *areas)
+        self.load_cached(first=known_count)
         files = files_around(self.catalog, boxes, to_classify=True)
         # A file whose header is wrong is known only by the returns that have been read from it.
         for box in boxes:
@@ -175,7 +189,12 @@ def files_within(catalog: Catalog, boxes: NDArray[np.int64], reach: int) -> set[
 
 def files_around(catalog: Catalog, boxes: Iterable, to_classify: bool) -> set[int]:
     """Return the files whose headers say that they can change a plot in any of the boxes."""
+    return files_within(catalog, area_around(boxes, to_classify), reach=0)
+
+
+def area_around(boxes: Iterable, to_classify: bool) -> Area:
+    """Return the boxes of all the returns that can change a plot in any of these boxes."""
     from standwise.lidar.plots import surroundings
 
-    widened = np.array([surroundings(Box(*box), to_classify) for box in boxes])
-    return files_within(catalog, widened, reach=0)
+    widened = [surroundings(Box(*box), to_classify) for box in boxes]
+    return np.array(widened, np.int64).reshape(-1, 4)

@@ -25,10 +25,10 @@ import numpy as np
 from standwise.cloud import PATCH, TICKS, Box
 from standwise.execution import Task, WorkerPool
 from standwise.io.checkpoints import load_checkpoint, save_checkpoint
-from standwise.io.las.catalog import Catalog
 from standwise.sources.clouds import tasks, tree_blocks
 from standwise.sources.clouds.cache_keys import checkpoint_name, file_identity
 from standwise.sources.clouds.job import BLOCK_M, BLOCK_REACH, Block, CellJob, Footprint
+from standwise.sources.clouds.land import BlockLand, CellSelection
 
 
 class _QueuedPiece(NamedTuple):
@@ -48,7 +48,8 @@ class Sweep:
     blocks in the cache.
     """
 
-    def __init__(self, catalog: Catalog, job: CellJob, cache: Path, scratch: Path) -> None:
+    def __init__(self, selection: CellSelection, job: CellJob, cache: Path, scratch: Path) -> None:
+        catalog, self.selection = selection.needed, selection
         self.catalog, self.job, self.cache, self.scratch = catalog, job, cache, scratch
 
         # The results: each file's footprint, each finished block's checkpoint, and their tally.
@@ -143,7 +144,11 @@ class Sweep:
         )
         label = f"measuring the block at X {west:.0f} to {east:.0f}, Y {south:.0f} to {north:.0f}"
         measure = tree_blocks.search_block if self.job.trees else tasks.measure_block
-        return Task(label, measure, (self.job, block, pieces, self._block_path(block)))
+        arguments = (self.job, block, pieces, self._block_path(block), self._land_of(block))
+        return Task(label, measure, arguments)
+
+    def _land_of(self, block: Block) -> BlockLand | None:
+        return None if self.selection.blocks is None else self.selection.blocks[block]
 
     def _piece_path(self, file: int, piece: int) -> Path:
         return self.scratch / f"{file}-{piece}"
@@ -152,7 +157,9 @@ class Sweep:
         """Return a settled block's checkpoint, whose name depends on every file that reaches it."""
         files = sorted(self._files_reaching[block])
         identities = [file_identity(self.catalog.files[file]) for file in files]
-        return self.cache / checkpoint_name(self.job.key_settings, block, identities)
+        land = self._land_of(block)
+        limit = land and land.identity
+        return self.cache / checkpoint_name(self.job.key_settings, block, identities, limit)
 
     def _queue_file(self, file: int) -> None:
         """Queue all the pieces of a file for decoding, unless that has been done already."""
@@ -180,8 +187,11 @@ class Sweep:
         """Record where a file really is, and return the blocks that no file had reached before."""
         self.footprints[file] = footprint
         self._lacks_footprint[file] = False
-        unsettled = footprint.reached - self._settled_blocks
-        if unsettled != footprint.reached:  # A block was settled without waiting for this file.
+        reached = footprint.reached
+        if self.selection.blocks is not None:
+            reached = frozenset(filter(self.selection.blocks.__contains__, reached))
+        unsettled = reached - self._settled_blocks
+        if unsettled != reached:  # A block was settled without waiting for this file.
             self.is_complete = False
         new_blocks = sorted(block for block in unsettled if block not in self._files_reaching)
         for block in unsettled:

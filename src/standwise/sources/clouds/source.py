@@ -4,6 +4,7 @@
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -19,6 +20,8 @@ from standwise.dates import DateRange
 from standwise.execution import Compute
 from standwise.grid import Cells, Grid
 from standwise.io.las.catalog import Catalog, LidarFile
+from standwise.io.las.kind_of_z import kind_of_z
+from standwise.io.las.selection import land_boxes, opened_for, remote_bytes, select
 from standwise.io.sheets.placement import Target
 from standwise.lidar.metrics import MetricOptions, fields_for, is_metric, metric_names
 from standwise.notes import Findings, Note, counted
@@ -26,8 +29,9 @@ from standwise.returns import Returns
 from standwise.sources.clouds.cells import MeasuredCells, measure_cells
 from standwise.sources.clouds.clips import clipped_land
 from standwise.sources.clouds.flight_dates import flight_dates
-from standwise.sources.clouds.job import Surfaces
-from standwise.sources.clouds.plots import plot_returns, plot_table
+from standwise.sources.clouds.job import BlockLayout, Surfaces
+from standwise.sources.clouds.land import no_returns_error, select_for_cells
+from standwise.sources.clouds.plots import plan_excerpts, plot_returns, plot_table, with_plots
 from standwise.sources.clouds.pulses import KeptPulses
 from standwise.sources.names import without_canopy_gaps
 from standwise.sources.source import (
@@ -70,26 +74,31 @@ class Clouds:
     def info(self) -> LidarInfo:
         """What these point clouds are and offer."""
         catalog, files = self.catalog, self.catalog.files
+        on_land = _files_on_land(catalog)
+        is_remote = any(file.header.is_remote for file in files)
         notes = (*catalog.notes, *(self.cells.notes if self.cells else ()))
         return LidarInfo(
             names=cloud_metrics(self.options),
             target=Target(catalog.crs, None, catalog.footprint, partial(_headers_hold, files)),
             unit_m=catalog.unit_m,
-            description=_describe(catalog),
+            description=_describe(catalog, on_land),
             notes=tuple(map(Note, notes)),
-            errors=_height_errors(catalog),
+            errors=_height_errors(catalog) if on_land else (str(no_returns_error(catalog)),),
             kind=PHOTOGRAMMETRIC_CLOUDS if catalog.is_surface_only else POINT_CLOUDS,
-            dates=self.stated_dates or flight_dates(files),
+            dates=self.stated_dates or flight_dates(on_land),
             options=self.options,
             can_compute=partial(is_metric, options=self.options),
             elevations=LidarElevations(
                 are_normalised=catalog.heights == "above-ground",
                 unit_is_assumed=all(file.z_unit_is_assumed for file in files),
                 terrain_cover=partial(_terrain_cover, catalog),
+                look_normalised=partial(_look_normalised, files),
             ),
             has_returns=True,
             read_surroundings=self._read_surroundings,
             find_clips=self._find_clips,
+            land=catalog.land,
+            bytes_to_fetch=self._bytes_to_fetch if is_remote else None,
             surface=self._surface(),
             settings=("crs", "heights", "ground", "classes"),
             fingerprints={str(file.path): file.fingerprint for file in files},
@@ -136,7 +145,11 @@ class Clouds:
             plots=plots,
             keeps_pulses=self.keeps_pulses,
         )
-        return replace(self, cells=cells)
+        catalog = cells.catalog or self.catalog
+        if plots is not None and catalog.unopened:
+            # The record of the run lists the plots' files too.
+            catalog = opened_for(catalog, plan_excerpts(catalog, plots, None)[1].boxes)
+        return replace(self, catalog=catalog, cells=replace(cells, catalog=None))
 
     def blocks(self, names: Sequence[str], margin: int = 0) -> Iterator[tuple[Grid, CellReader]]:
         """Yield each block and its reader.
@@ -195,6 +208,13 @@ class Clouds:
         )
         return returns
 
+    def _bytes_to_fetch(self, cell_m: float, plots: pd.DataFrame | None) -> int:
+        """Return the size of the remote returns that the cells and the plots need."""
+        catalog = select_for_cells(self.catalog, BlockLayout.for_cells(cell_m)).whole
+        if plots is not None:
+            catalog = with_plots(catalog, plan_excerpts(catalog, plots, None)[1])
+        return remote_bytes(select(catalog, *catalog.earlier_areas).files)
+
     def _surface(self) -> KeptPulses | None:
         if self.cells is None or not self.keeps_pulses:
             return None
@@ -220,15 +240,25 @@ def _read_window(
     return cells.take(inside), without_canopy_gaps(metrics[inside].reset_index(drop=True))
 
 
-def _describe(catalog: Catalog) -> LidarDescription:
-    """Describe the files from their headers."""
-    files, return_count = catalog.files, sum(int(file.count) for file in catalog.files)
+def _files_on_land(catalog: Catalog) -> Sequence[LidarFile]:
+    """Return the files and the parts of octrees over the land, or else all the files."""
+    if catalog.land is None:
+        return catalog.files
+    return select(catalog, land_boxes(catalog.land, catalog.unit_m, margin=0)).files
+
+
+def _describe(catalog: Catalog, on_land: Sequence[LidarFile]) -> LidarDescription:
+    """Describe the files that lie on the land, from their headers."""
+    files = {file.rank: file for file in on_land or catalog.files}.values()
+    return_count = sum(int(file.count) for file in on_land)
     z_units_m = sorted({float(file.z_unit_m) for file in files})
     z_units = " and ".join(map(_unit_name, z_units_m))
     z_holds = "elevation" if catalog.heights == "elevation" else "height above the ground"
+    xy_unit = _unit_name(catalog.unit_m)
+    limit = f" Only the land of {catalog.land_name} is mapped." if catalog.land_name else ""
     return LidarDescription(
         summary=f"{counted(len(files), 'file')} with {return_count:,} returns",
-        details=f"X and Y are in {_unit_name(catalog.unit_m)}; Z is {z_holds}, in {z_units}.",
+        details=f"X and Y are in {xy_unit}; Z is {z_holds}, in {z_units}.{limit}",
         credit=f"{counted(return_count, 'return')} in {counted(len(files), 'file')}",
         facts={
             "files": len(files),
@@ -254,12 +284,23 @@ def _height_errors(catalog: Catalog) -> tuple[str, ...]:
     return ()
 
 
+def _look_normalised(files: Sequence[LidarFile]) -> bool:
+    """Return whether the returns in every folder look like heights above the ground."""
+    by_folder = defaultdict(list)
+    for file in files:
+        by_folder[file.path.parent].append(file.header)
+    return all(kind_of_z(headers) == "above-ground" for headers in by_folder.values())
+
+
 def _terrain_cover(catalog: Catalog) -> float:
     """Return the share of the files' area that lies on the terrain rasters, if there are any."""
     if isinstance(catalog.ground, str):  # a word such as "auto", so there are no terrain rasters
         return 0.0
     terrain = shapely.union_all([shapely.box(*file.box) for file in catalog.ground.files])  # type: ignore[attr-defined]
     lidar = shapely.union_all([shapely.box(*file.box) for file in catalog.files])
+    if catalog.land is not None:
+        near_land = shapely.box(*land_boxes(catalog.land, catalog.unit_m, margin=0).T)
+        lidar = lidar.intersection(shapely.union_all(near_land))
     return terrain.intersection(lidar).area / lidar.area
 
 

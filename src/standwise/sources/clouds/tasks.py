@@ -11,8 +11,9 @@ the returns, and a *checkpoint* is a file in the cache. Boxes are in *ticks* of 
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,19 +26,20 @@ from standwise.grid import Grid
 from standwise.io.arrays import cloud_arrays, load_cloud, save_arrays
 from standwise.io.checkpoints import save_checkpoint
 from standwise.io.las.catalog import LidarFile
+from standwise.io.remote.fetching import FetchError
 from standwise.lidar.metrics import compute_metrics, fields_for
 from standwise.sources.clouds.cache_keys import code_version
 from standwise.sources.clouds.job import (
     BLOCK_REACH,
     GROUND_PIXEL_M,
     PULSE_PIXEL_M,
-    SURFACE_MARGIN_PIXELS,
     Block,
     BlockLayout,
     CellJob,
     Excerpts,
     Footprint,
 )
+from standwise.sources.clouds.land import BlockLand
 
 if TYPE_CHECKING:
     from standwise.lidar.merged_cloud import Piece
@@ -93,6 +95,8 @@ def excerpt_unless_damaged(
     """Return what ``excerpt_piece`` does, or None if the piece is damaged."""
     try:
         return excerpt_piece(version, excerpts, file, piece, with_intensity)
+    except FetchError:
+        raise
     except InputError:
         return None
 
@@ -147,8 +151,9 @@ def _cut_excerpt(
     """Return the excerpt of a decoded piece, and save it if there is a cache."""
     from standwise.lidar.plots import excerpt
 
-    # A piece with no ground returns will need its ground classified.
-    to_classify = excerpts.to_classify or not tally["ground"]
+    # A piece with no ground returns will need its ground classified. One that is remote may need
+    # it, and would then have to be fetched again.
+    to_classify = excerpts.to_classify or not tally["ground"] or file.header.is_remote
     arrays = cloud_arrays(excerpt(cloud, excerpts.boxes, to_classify))
     facts = {"tally": dict(tally), "to_classify": to_classify}
     if path := excerpts.path(file, piece):
@@ -172,16 +177,18 @@ def _blocks_near(cloud: SortedCloud, layout: BlockLayout, reach: int) -> frozens
 
 
 def measure_block(
-    job: CellJob, block: Block, saved_pieces: Sequence[tuple[Provenance, Path]], target: Path
+    job: CellJob,
+    block: Block,
+    saved_pieces: Sequence[tuple[Provenance, Path]],
+    target: Path,
+    land: BlockLand | None = None,
 ) -> Counter[str]:
     """Measure a block from the decoded pieces that reach it, and return its tally.
 
     The checkpoint at ``target`` gets the arrays ``cells``, which numbers the cells with data row
     after row, and ``values``, which is metrics by those cells. It also gets each surface, and
-    the ``pulses`` and the ``ground`` if the job keeps them.
+    the ``pulses`` and the ``ground`` if the job keeps them. With ``land``, only its cells count.
     """
-    from standwise.lidar.scene import build_scene
-
     check_worker(job.version, target.parent)
     grid = job.layout.grid(block)
     pieces = [(provenance, partial(load_cloud, path)) for provenance, path in saved_pieces]
@@ -189,21 +196,25 @@ def measure_block(
     has_data = np.zeros(grid.shape, np.bool_)
     pixels = pixel_grid(grid, job.surfaces.pixel_m)
     surfaces = {name: np.full(pixels.shape, np.nan, np.float32) for name in job.surfaces.names}
-    margin = round(SURFACE_MARGIN_PIXELS * pixels.cell_m * TICKS) if surfaces else 0
     kept = _no_pulses(job, grid)
     tally: Counter[str] = Counter()
-    for window in block_windows(grid, pieces, job.memory_gb):
-        scene = build_scene(pieces, Box.of_grid(window).padded(margin), job.rule)
+    for window in block_windows(land.grid if land else grid, pieces, job.memory_gb):
+        scene = block_scene(pieces, Box.of_grid(window).padded(job.margin), job, land)
         window_pixels = pixel_grid(window, pixels.cell_m)
         if window_pixels.rows and window_pixels.columns:  # A thin window may hold no pixel.
             for name, surface in surfaces.items():
                 surface[pixels.slices(window_pixels)] = _surface(scene, name, window_pixels)
         _keep_pulses(scene, window, grid, kept)
         rows, columns = grid.slices(window)
-        window_values, window_has_data, window_tally = _measure_window(scene, window, job)
+        is_wanted = land.is_wanted[land.grid.slices(window)] if land else None
+        window_values, window_has_data, window_tally = _measure_window(
+            scene, window, job, is_wanted
+        )
         values[:, rows, columns], has_data[rows, columns] = window_values, window_has_data
         tally += window_tally
         del scene  # This frees the returns before those of the next window are loaded.
+    if land is not None:
+        _blank_beyond(land, grid, pixels, surfaces, kept)
     cells = np.flatnonzero(has_data)
     arrays: dict[str, NDArray] = {
         "cells": cells,
@@ -216,13 +227,54 @@ def measure_block(
     return tally
 
 
+def block_scene(
+    pieces: Sequence["Piece"], box: Box, job: CellJob, land: BlockLand | None
+) -> "Scene":
+    """Return the scene of a box, after reading any spare files that its classified ground needs."""
+    from standwise.lidar.scene import build_scene
+
+    scene = build_scene(pieces, box, job.rule)
+    spare, windows = land.spare_for(scene) if land else ([], np.empty(0, np.int64))
+    if not spare:
+        return scene
+    del scene
+    further = []
+    for file in spare:
+        for piece in range(file.header.piece_count):
+            cloud, _, _ = _read_sorted(file, piece, with_intensity=False)
+            is_needed = np.zeros(len(cloud.columns["x"]), np.bool_)
+            for run in chain.from_iterable(cloud.runs(Box(*edges)) for edges in windows.tolist()):
+                is_needed[run] = True
+            # The cloud is in memory already, so loading it is only a shallow copy.
+            further.append((file.provenance, partial(replace, cloud.subset(is_needed))))
+    return build_scene([*pieces, *further], box, job.rule)
+
+
+def _blank_beyond(
+    land: BlockLand,
+    grid: Grid,
+    pixels: Grid,
+    surfaces: dict[str, NDArray],
+    kept: dict[str, NDArray],
+) -> None:
+    """Erase a block's fine rasters outside the wanted cells, where only some returns were read."""
+    from standwise.lidar.pulses import NO_PULSE
+
+    for surface in surfaces.values():
+        surface[~land.holds_pixels(pixels)] = np.nan
+    blanks = {"pulses": (PULSE_PIXEL_M, NO_PULSE), "ground": (GROUND_PIXEL_M, np.nan)}
+    for name, raster in kept.items():
+        pixel_m, blank = blanks[name]
+        raster[~land.holds_pixels(pixel_grid(grid, pixel_m))] = blank
+
+
 def _measure_window(
-    scene: "Scene", window: Grid, job: CellJob
+    scene: "Scene", window: Grid, job: CellJob, is_wanted: NDArray[np.bool_] | None
 ) -> tuple[NDArray, NDArray, Counter[str]]:
     """Return a window's metrics by rows by columns, which of its cells have data, and its tally."""
     from standwise.lidar.cells import cell_returns
 
-    returns, has_data, tally = cell_returns(scene, window, fields_for(job.names))
+    returns, has_data, tally = cell_returns(scene, window, fields_for(job.names), is_wanted)
     values = compute_metrics(returns, job.names, job.options)
     return values.T.reshape(-1, *window.shape), has_data.reshape(window.shape), tally
 

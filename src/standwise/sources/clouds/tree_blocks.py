@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import NDArray
 
 from standwise.cloud import TICKS, Box, Provenance
 from standwise.grid import Grid
@@ -18,7 +19,8 @@ from standwise.io.arrays import load_cloud
 from standwise.io.checkpoints import Arrays
 from standwise.lidar.trees.search import TreeSearch
 from standwise.sources.clouds.job import Block, CellJob
-from standwise.sources.clouds.tasks import block_windows, check_worker
+from standwise.sources.clouds.land import BlockLand
+from standwise.sources.clouds.tasks import block_scene, block_windows, check_worker
 from standwise.sources.found_trees import save_trees, tree_columns
 
 if TYPE_CHECKING:
@@ -27,23 +29,25 @@ if TYPE_CHECKING:
 
 
 def search_block(
-    job: CellJob, block: Block, saved_pieces: Sequence[tuple[Provenance, Path]], target: Path
+    job: CellJob,
+    block: Block,
+    saved_pieces: Sequence[tuple[Provenance, Path]],
+    target: Path,
+    land: BlockLand | None = None,
 ) -> Counter[str]:
     """Find a block's trees in the decoded pieces that reach it, save them, and return its tally."""
-    from standwise.lidar.scene import build_scene
-    from standwise.lidar.trees.detection import CLOUD_PIXEL, margin_pixels
-
     assert job.trees is not None
     check_worker(job.version, target.parent)
     pieces = [(provenance, partial(load_cloud, path)) for provenance, path in saved_pieces]
-    margin = margin_pixels(CLOUD_PIXEL) * CLOUD_PIXEL
+    margin = job.margin
     found: list[Arrays] = []
     tally: Counter[str] = Counter()
     grid = _part_with_returns(job.layout.grid(block), pieces)
-    for window in block_windows(grid, pieces, job.memory_gb, margin):
+    wanted = grid.intersection(land.grid) if land else grid
+    for window in block_windows(wanted, pieces, job.memory_gb, margin) if wanted else ():
         box = Box.of_grid(window)
-        scene = build_scene(pieces, box.padded(margin), job.rule)
-        tally += _tally_within(scene, box)
+        scene = block_scene(pieces, box.padded(margin), job, land)
+        tally += _tally_within(scene, box, land)
         found.append(_scene_trees(scene, box.padded(margin), job.trees))
         del scene  # This frees the returns before those of the next window are loaded.
     save_trees(target, found, {"names": [], "tally": dict(tally)})
@@ -59,12 +63,24 @@ def _part_with_returns(grid: Grid, pieces: Sequence["Piece"]) -> Grid:
     return Box(left, top, right, bottom).grid(grid.cell_m)
 
 
-def _tally_within(scene: "Scene", box: Box) -> Counter[str]:
-    """Return the tally of the returns in a box, with the number of its scanned pixels."""
-    inner = box.seen_from(scene.frame)
-    # The whole box is one unit, whose number is 0. A point outside it gets -1.
-    _, _, tally = scene.assign_to_units(lambda x, y: inner.holds(x, y).view(np.int8) - 1, 1)
-    tally["scanned_pixels"] = int(np.count_nonzero(scene.coverage.scanned[_pixels_of(inner)]))
+def _tally_within(scene: "Scene", box: Box, land: BlockLand | None) -> Counter[str]:
+    """Return the tally of the returns in a box and on the land, and count its scanned pixels."""
+    from standwise.lidar.coverage import PIXEL
+
+    frame, inner = scene.frame, box.seen_from(scene.frame)
+
+    def unit_of(x: NDArray, y: NDArray) -> NDArray[np.int8]:
+        # The whole box is one unit, whose number is 0. A point outside it gets -1.
+        is_inside = inner.holds(x, y)
+        if land is not None:
+            is_inside &= land.holds(x + np.int64(frame.left), y + np.int64(frame.top))
+        return is_inside.view(np.int8) - 1
+
+    _, _, tally = scene.assign_to_units(unit_of, 1)
+    is_scanned = scene.coverage.scanned[_pixels_of(inner)]
+    if land is not None:
+        is_scanned = is_scanned & land.holds_pixels(box.grid(PIXEL / TICKS))
+    tally["scanned_pixels"] = int(np.count_nonzero(is_scanned))
     return tally
 
 

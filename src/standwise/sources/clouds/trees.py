@@ -4,6 +4,7 @@ from pathlib import Path
 
 from standwise.execution import Compute
 from standwise.io.las.catalog import Catalog
+from standwise.io.within import in_metres
 from standwise.lidar.metrics import MetricOptions
 from standwise.lidar.trees.search import TreeSearch
 from standwise.notes import Note
@@ -44,4 +45,5 @@ def find_cloud_trees(
         )
         notes.append(Note(fact, is_caution=True))
     checkpoints = [path for _, path in sorted(sweep.entries.items())]
-    return FoundTrees(catalog.crs, catalog.unit_m, checkpoints, notes, searched_blocks)
+    land_m = None if catalog.land is None else in_metres(catalog.land, catalog.unit_m)
+    return FoundTrees(catalog.crs, catalog.unit_m, checkpoints, notes, searched_blocks, land_m)

@@ -20,13 +20,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import laspy
-import numpy as np
 import shapely
 
 from standwise.errors import InputError
 from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES
 from standwise.io.las.header import FileHeader, read_header
+from standwise.io.las.kind_of_z import kind_of_z
 from standwise.io.manifests import WORK_FOLDER
 from standwise.io.sheets.columns import PLOTS, TREES
 from standwise.io.sheets.conventions import NEON_TREES
@@ -49,19 +48,8 @@ MAX_TABLE_FILES = 40
 """No more tables than this are opened, so that a crowded folder does not take long."""
 MIN_METRIC_CELL = 4
 """Finer rasters are images or surfaces, and not metrics of plot-sized cells."""
-MAX_LOWEST_HEIGHT_M = 10
-"""If the files' lowest Z is usually farther than this from zero, Z is an elevation."""
-GROUND_TOLERANCE_M = 0.2
-"""Where Z is a height above ground, the ground's returns are this near to zero."""
-LEVEL_GROUND_PERCENTILE = 95
-"""So many per cent of the ground's returns must be that near, which allows for a few errors."""
-MIN_GROUND_SHARE = 0.01
-"""Even under a closed canopy, more than this share of the returns comes from the ground."""
 MIN_RAW_COVER = 0.9
 """Raw lidar is preferred if it lies under this share of the normalised files."""
-SAMPLED_RETURNS = 200_000
-"""This many returns are read from the start of a file, to tell heights from elevations."""
-GROUND_CLASS = 2
 
 _ANY_SHEET = SheetLayout("sheets", {}, required=(), max_rows=TREES.max_rows)
 """A layout with no known columns, for finding the headers of a table of unknown role."""
@@ -130,33 +118,7 @@ def lidar_folders(files: Iterable[Path]) -> list[LidarFolder]:
                 header = read_header(path)
                 if header.count:
                     headers.append(header)
-    return [LidarFolder(path, headers, _kind_of_z(headers)) for path, headers in by_folder.items()]
-
-
-def _kind_of_z(headers: list[FileHeader]) -> str:
-    """Return whether Z is ``"elevation"`` or ``"above-ground"``.
-
-    The second needs evidence, because taking heights for elevations does no harm: they are just
-    normalised again.
-    """
-    if not headers:
-        return "elevation"
-    lowest_z = [header.z_range[0] for header in headers]
-    if np.median(np.abs(lowest_z)) > MAX_LOWEST_HEIGHT_M:
-        return "elevation"
-    # Land near sea level has low elevations too, so the largest file's returns must decide.
-    try:
-        with laspy.open(max(headers, key=lambda header: header.count).path) as reader:
-            points = reader.read_points(SAMPLED_RETURNS)
-    except (laspy.LaspyException, RuntimeError, ValueError):
-        return "elevation"
-    z = np.asarray(points.z)
-    ground = z[np.asarray(points.classification) == GROUND_CLASS]
-    if len(ground):
-        is_level = np.percentile(np.abs(ground), LEVEL_GROUND_PERCENTILE) < GROUND_TOLERANCE_M
-    else:
-        is_level = np.mean(abs(z) < GROUND_TOLERANCE_M) > MIN_GROUND_SHARE
-    return "above-ground" if is_level else "elevation"
+    return [LidarFolder(path, headers, kind_of_z(headers)) for path, headers in by_folder.items()]
 
 
 def choose_lidar(folders: list[LidarFolder]) -> list[LidarFolder]:

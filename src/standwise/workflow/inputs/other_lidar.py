@@ -9,8 +9,8 @@ no terrain. A ``ground`` that is not one of the words in ``GROUNDS`` is a path o
 """
 
 import json
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,6 +23,9 @@ from standwise.io.crs import given_reference
 from standwise.io.files import Paths
 from standwise.io.las.catalog import GROUNDS
 from standwise.io.las.classes import Classes
+from standwise.io.remote.address import Location
+from standwise.io.remote.fetching import FetchError
+from standwise.io.within import INVENTORY_RIM_CELLS, WithinSetting
 from standwise.lidar.metrics.table import TERRAIN
 from standwise.models.methods import METHODS
 from standwise.notes import Findings, Note, listing
@@ -36,7 +39,6 @@ from standwise.sources.source import (
     LidarInfo,
     PlotMetrics,
 )
-from standwise.workflow.inputs.folder import lidar_folders
 from standwise.workflow.model import SavedModel
 
 NO_TERRAIN = Note(
@@ -95,11 +97,12 @@ Opener = Callable[[LidarReading], Lidar]
 def open_for_model(
     model: SavedModel,
     model_file: Path,
-    paths: list[Path],
+    paths: list[Location],
     given: LidarReading,
     out: Path,
     compute: Compute,
     findings: Findings,
+    within: WithinSetting = None,
 ) -> tuple[Lidar, LidarReading]:
     """Open the lidar and check that it suits the model. Return it with the settings used.
 
@@ -118,6 +121,8 @@ def open_for_model(
         out,
         compute,
         ceiling_m=model.ceiling_m,
+        within=within,
+        rim_cells=INVENTORY_RIM_CELLS,
         options=model.options,
         cover=cover,
         min_pixel_m=model.pixel_m,
@@ -149,7 +154,7 @@ def open_for_model(
     model_used_terrain = saved.ground is not None and saved.ground not in GROUNDS
     if may_use_terrain and model_used_terrain:
         # The model's heights were measured above terrain rasters, which may lie under these too.
-        with suppress(InputError):
+        with _unless_unsuitable():
             on_terrain = open_with(replace(used, ground=saved.ground))
             if _lies_on_its_terrain(on_terrain.info):
                 lidar, used = on_terrain, replace(used, ground=saved.ground)
@@ -157,6 +162,17 @@ def open_for_model(
             findings.notes.append(OTHER_GROUND)
     _note_saved_settings(lidar.info, used, given, saved, findings)
     return _matched_to_model(lidar, model, findings), used
+
+
+@contextmanager
+def _unless_unsuitable() -> Iterator[None]:
+    """Leave the block if its settings do not suit the lidar. A failure to fetch is still raised."""
+    try:
+        yield
+    except FetchError:
+        raise
+    except InputError:
+        pass
 
 
 def _saved_reading(model: SavedModel, model_file: Path) -> LidarReading:
@@ -192,7 +208,9 @@ def _merged_classes(saved: Classes, given: Classes) -> Classes:
     return remaining | dict(given)
 
 
-def _with_canopy_settings(model: SavedModel, paths: list[Path], used: LidarReading) -> LidarReading:
+def _with_canopy_settings(
+    model: SavedModel, paths: list[Location], used: LidarReading
+) -> LidarReading:
     """Take rasters with pixels far smaller than the model's cells as canopy rasters.
 
     The unit that the model's project gave serves again, if the files record none.
@@ -212,6 +230,8 @@ def _open_first(
     for reading in readings:
         try:
             return _open_filling_gaps(open_with, reading, saved)
+        except FetchError:
+            raise
         except InputError as error:
             errors.append(error)
     raise errors[readings.index(usual)]
@@ -223,6 +243,8 @@ def _open_filling_gaps(
     """Open the lidar, with the model's CRS or band names only if it fails without them."""
     try:
         return open_with(reading), reading
+    except FetchError:
+        raise
     except InputError:
         crs, bands = reading.crs or saved.crs, reading.bands or saved.bands
         for fallback in (
@@ -230,7 +252,7 @@ def _open_filling_gaps(
             replace(reading, bands=bands),
             replace(reading, crs=crs, bands=bands),
         ):
-            with suppress(InputError):
+            with _unless_unsuitable():
                 if fallback != reading:
                     return open_with(fallback), fallback
         raise
@@ -248,7 +270,7 @@ def _with_saved_elevation_settings(
         used = replace(used, crs=saved.crs)
     # Z is taken as heights if the model's was, and the new returns look like heights too.
     may_be_heights = saved.heights == "above-ground" and used.ground in ("auto", "delivered")
-    if may_be_heights and not given.heights and _looks_normalised(info):
+    if may_be_heights and not given.heights and info.elevations.look_normalised():
         used = replace(used, heights="above-ground")
     # The ground is found as the model's was, though only elevations can be classified.
     if not given.ground and saved.ground in GROUNDS:
@@ -258,17 +280,11 @@ def _with_saved_elevation_settings(
     return used
 
 
-def _looks_normalised(info: LidarInfo) -> bool:
-    """Return whether the returns in every folder look like heights above the ground."""
-    folders = lidar_folders(map(Path, info.fingerprints))
-    return all(folder.heights == "above-ground" for folder in folders)
-
-
 def _lies_on_its_terrain(info: LidarInfo) -> bool:
     """Return whether the files hold elevations, and the terrain rasters lie under them."""
     if info.elevations is None or info.elevations.terrain_cover() < MIN_TERRAIN_COVER:
         return False
-    return not _looks_normalised(info)
+    return not info.elevations.look_normalised()
 
 
 def _note_saved_settings(

@@ -17,6 +17,7 @@ from standwise.grid import Cells
 from standwise.io.sheets.placement import Target
 from standwise.io.sheets.sheet import SheetFile
 from standwise.io.sheets.stands import read_mask
+from standwise.io.within import WithinSetting, choose_within
 from standwise.notes import Findings, listing
 from standwise.progress import track
 from standwise.project.field import StandSettings
@@ -49,20 +50,35 @@ def choose_metrics(lidar: Lidar, named: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(filter(None, chosen)))
 
 
-def area_files(
-    stands: str | Path | None,
-    stands_where: Mapping[str, Any] | None,
-    mask: str | Path | None,
-    mask_where: Mapping[str, Any] | None,
-) -> list[SheetFile]:
-    """Return the files that bound the land. Without a mask, ``mask_where`` chooses stands."""
-    settings = stand_settings(stands, "stand_id", None, stands_where, mask, mask_where)
+def area_files(settings: StandSettings | None) -> list[SheetFile]:
+    """Return the files that bound the land, which are those of the stands and of the mask."""
     files = []
     if settings and settings.file:
         files.append(stand_file(settings))
     if settings and settings.mask:
         files.append(mask_file(settings))
     return files
+
+
+def within_or_stands(
+    within: WithinSetting, crs: str | None, stands: StandSettings | None, has_project: bool = False
+) -> WithinSetting:
+    """Return ``within`` with the stands, or else the mask, in place of "stands" and of None."""
+    if stands and stands.file:
+        return choose_within(within, crs, stand_file(stands), has_project)
+    return choose_within(within, crs, mask_file(stands) if stands and stands.mask else None)
+
+
+def cut_to_lidar(area: shapely.Geometry | None, lidar: Lidar | None) -> shapely.Geometry | None:
+    """Return the part of an area that lies within the land to which the lidar is limited.
+
+    The cells on the edge of that land reach beyond it, and would otherwise count in full.
+    """
+    land = lidar.info.land if lidar else None
+    if land is None or area is None:
+        return area if land is None else land
+    # A buffer of zero drops the lines that are left where the two only touch.
+    return area if land.covers(area) else area.intersection(land).buffer(0)
 
 
 def stand_file(settings: StandSettings) -> SheetFile:

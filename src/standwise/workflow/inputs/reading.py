@@ -27,6 +27,7 @@ from standwise.io.sheets.ids import unused_plots
 from standwise.io.sheets.placement import Target, parse_crs
 from standwise.io.sheets.stands import StandSheet, read_mask, read_stands
 from standwise.io.staging import protect_inputs
+from standwise.io.within import INVENTORY_RIM_CELLS
 from standwise.lidar.metrics import is_metric
 from standwise.models.areas import Land
 from standwise.notes import Findings, Note
@@ -47,7 +48,7 @@ from standwise.workflow.inputs.dates import with_dates
 from standwise.workflow.inputs.earlier import about_earlier, advise_on_idle_keys, open_earlier
 from standwise.workflow.inputs.growth import with_growth
 from standwise.workflow.inputs.names import NamedColumns, client_columns
-from standwise.workflow.inputs.planning import mask_file, stand_file
+from standwise.workflow.inputs.planning import cut_to_lidar, mask_file, stand_file, within_or_stands
 from standwise.workflow.inputs.quantities import with_groups_by_code
 from standwise.workflow.inputs.survey import read_field_sheets
 from standwise.workflow.plot_shifts import PlotShifts, shift_plots
@@ -247,6 +248,7 @@ def gather_inputs(
     if plots and not target.crs:
         target = replace(target, crs=plots.crs)
     stands, mask = read_areas(project.stands, target, findings)
+    mask = mask if stands else cut_to_lidar(mask, lidar)
     with findings.attempt():
         if stands:
             # This only checks the columns that [fvs] names, so that a run cannot fail at its end.
@@ -285,6 +287,8 @@ def gather_inputs(
 
 def _lidar_request(project: Project, settings: LidarSettings, compute: Compute) -> LidarRequest:
     """Return the project's lidar and the settings for reading it."""
+    # Another flight is needed only where the project's own lidar is.
+    within = settings.within or (project.lidar.within if project.lidar else None)
     return LidarRequest(
         paths=getattr(settings, settings.key),
         key=settings.key,
@@ -295,6 +299,8 @@ def _lidar_request(project: Project, settings: LidarSettings, compute: Compute) 
         ground=settings.ground,
         classes=settings.classes,
         ceiling_m=settings.ceiling,
+        within=within_or_stands(within, project.crs, project.stands, has_project=True),
+        rim_cells=INVENTORY_RIM_CELLS,
         bands=settings.bands,
         canopy_unit=settings.canopy_unit,
         options=settings.options(),
@@ -331,7 +337,7 @@ def _with_covariates(inputs: Inputs, columns: NamedColumns, findings: Findings) 
         sources.columns,
         other_names=[*columns.headers, *(lidar.info.names if lidar else ())],
         findings=findings,
-        footprint=lidar.info.target.footprint if lidar else None,
+        footprint=lidar.info.mapped_land if lidar else None,
     )
     return replace(
         inputs,

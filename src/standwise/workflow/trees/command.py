@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING
 from standwise.execution import Compute
 from standwise.io.checkpoints import Arrays
 from standwise.io.files import Paths
-from standwise.io.las.catalog import CEILING_M, open_lidar
+from standwise.io.las.catalog import CEILING_M
 from standwise.io.las.classes import Classes
+from standwise.io.las.opening import open_lidar
 from standwise.io.staging import cache_folder, staged
+from standwise.io.within import land_on
 from standwise.lidar.trees.search import DEFAULT_MIN_HEIGHT_M, TreeSearch
 from standwise.notes import Findings, Note, counted
 from standwise.progress import announce, tell_notes
@@ -81,6 +83,7 @@ def find_trees(
     canopy: bool = False,
     canopy_unit: str | None = None,
     ceiling_m: float = CEILING_M,
+    within: str | Path | None = None,
     compute: Compute | None = None,
 ) -> SingleTrees:
     """Find single trees, and write their tops, heights and crown areas to ``trees.gpkg``.
@@ -109,6 +112,8 @@ def find_trees(
         The unit of those rasters' values, such as ``cm`` or ``ft``, if they do not record it.
     ceiling_m
         Anything that is higher than this above the ground is dropped as noise.
+    within
+        A polygon file. Only the trees on its land are found.
     compute
         Where the work runs. By default, on all the cores of this machine.
 
@@ -124,14 +129,19 @@ def find_trees(
         from standwise.sources.canopy.trees import find_raster_trees
 
         mosaic = open_canopy(lidar, crs, heights, ceiling_m, ground=ground, unit=canopy_unit)
-        find, footprint = partial(find_raster_trees, mosaic), mosaic.footprint
+        land = land_on(within, crs, mosaic.crs, mosaic.footprint)
+        find, footprint = partial(find_raster_trees, mosaic, land=land), mosaic.footprint
         lidar_crs, opening_notes = mosaic.crs, list(mosaic.notes)
     else:
         from standwise.sources.clouds.trees import find_cloud_trees
 
-        catalog = open_lidar(lidar, crs, heights, ceiling_m, ground=ground, classes=classes)
+        catalog = open_lidar(
+            lidar, crs, heights, ceiling_m, ground=ground, classes=classes, within=within
+        )
         find, footprint = partial(find_cloud_trees, catalog), catalog.footprint
+        land = catalog.land
         lidar_crs, opening_notes = catalog.crs, list(map(Note, catalog.notes))
+    footprint = footprint if land is None else footprint.intersection(land)
     tell_notes(opening_notes)
     inventory = None
     if results is not None:
