@@ -5,7 +5,8 @@ show how much it gains. The *stock* is the division of amounts by species and si
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -163,14 +164,53 @@ def baseline_models(model: Inventory, training: Training) -> dict[str, Inventory
     }
 
 
+class Scoring(NamedTuple):
+    """The settings with which held-out predictions are scored."""
+
+    is_bootstrapped: bool
+    groups: Mapping[str, Sequence[str]]
+    """The groups of species whose diameter distributions are scored."""
+    bin_cm: float
+    smoothing: int
+
+
+@dataclass(frozen=True)
+class ValidationPlan:
+    """All that a validation depends on. Nothing else of the project may be read in one."""
+
+    models: dict[str, Inventory]
+    """The delivered model and the baselines, not yet fitted."""
+    training: Training
+    """The plots, with the folds and the labels of stands that the validation uses."""
+    scoring: Scoring
+
+    @classmethod
+    def of(cls, model: Inventory, training: Training) -> Self:
+        """Return the plan for a project's model."""
+        project = training.inputs.project
+        if not model.predictors:
+            raise no_predictors_error(training.survey.plots.select_dtypes("number"))
+        training = _with_spread_folds(training, model.predictors)
+        training = replace(training, X=_with_stands_numbered(training.X, model))
+        scoring = Scoring(
+            is_bootstrapped=METHODS[project.model.method].is_bootstrapped,
+            groups=project.trees.groups if project.trees else {},
+            bin_cm=project.diameters.bin_cm,
+            smoothing=project.diameters.smoothing,
+        )
+        return cls({DELIVERED: model} | baseline_models(model, training), training, scoring)
+
+
 def validate_model(model: Inventory, training: Training, compute: Compute) -> Validation:
     """Cross-validate the model and the baselines on the same folds, and score them."""
-    project, survey, X = training.inputs.project, training.survey, training.X
-    if not model.predictors:
-        raise no_predictors_error(survey.plots.select_dtypes("number"))
-    training = _with_spread_folds(training, model.predictors)
-    models = {DELIVERED: model} | baseline_models(model, training)
-    trials = cross_validate(models, X, survey, training.folds, compute)
+    return validate_as_planned(ValidationPlan.of(model, training), compute)
+
+
+def validate_as_planned(plan: ValidationPlan, compute: Compute) -> Validation:
+    """Cross-validate a plan's models, and score them."""
+    training, model = plan.training, plan.models[DELIVERED]
+    survey, X = training.survey, training.X
+    trials = cross_validate(plan.models, X, survey, training.folds, compute)
     observed = survey.observed(training.inputs.attributes)
     scores = pd.DataFrame(
         {"model": model_name, "attribute": name}
@@ -178,12 +218,12 @@ def validate_model(model: Inventory, training: Training, compute: Compute) -> Va
         for model_name, trial in trials.items()
         for name in observed
     )
-    if METHODS[project.model.method].is_bootstrapped:
+    if plan.scoring.is_bootstrapped:
         # The .632+ bootstrap (Efron and Tibshirani 1997) is a second estimate of the error.
         resampled = bootstrap(model, X, survey, training.inputs.attributes)
         resampled = resampled.assign(model=f"{DELIVERED}_632plus", attribute=list(observed))
         scores = pd.concat([scores, resampled.reindex(columns=scores.columns)], ignore_index=True)
-    diameters, densities = _score_diameters(trials, training)
+    diameters, densities = _score_diameters(trials, training, plan.scoring)
     delivered = trials[DELIVERED]
     return Validation(
         plots=training.plots,
@@ -209,8 +249,24 @@ def _with_spread_folds(training: Training, predictors: Sequence[str]) -> Trainin
     return replace(training, folds=folds)
 
 
+def _with_stands_numbered(X: pd.DataFrame, model: Inventory) -> pd.DataFrame:
+    """Return the plots with labels that tell only which of them share a stand.
+
+    That is all that a validation needs, so it still holds when stands are renamed or redrawn.
+    """
+    if "stand" not in X:
+        return X
+    numbers, _ = pd.factorize(X["stand"])
+    is_outside = numbers < 0
+    numbers[is_outside] = len(X) + np.arange(is_outside.sum())
+    labels = pd.Series(pd.factorize(numbers)[0], X.index).astype(str)
+    # Only the spatial model tells a plot in no stand from one that is alone in its stand.
+    tells_apart = isinstance(model.estimator, SpatialRegressor)
+    return X.assign(stand=labels.mask(is_outside) if tells_apart else labels)
+
+
 def _score_diameters(
-    trials: Mapping[str, HeldOut], training: Training
+    trials: Mapping[str, HeldOut], training: Training, scoring: Scoring
 ) -> tuple[pd.DataFrame | None, dict]:
     """Score the diameter distributions of each model's held-out tree lists.
 
@@ -219,8 +275,8 @@ def _score_diameters(
 
     ``trials`` has each model's held-out predictions, by the model's name.
     """
-    project, survey, trees = training.inputs.project, training.survey, training.survey.live_trees
-    if project.trees is None or trees is None or trees.empty:
+    survey, trees = training.survey, training.survey.live_trees
+    if trees is None or trees.empty:
         return None, {}
     tables, delivered_densities = [], {}
     for name, trial in trials.items():
@@ -233,9 +289,9 @@ def _score_diameters(
             trees,
             training.X.index,
             weights,
-            groups=project.trees.groups,
-            bin_cm=project.diameters.bin_cm,
-            smoothing=project.diameters.smoothing,
+            groups=scoring.groups,
+            bin_cm=scoring.bin_cm,
+            smoothing=scoring.smoothing,
             list_of=list_of_plot,
             dbh_cm=trial.dbh_cm,
         )

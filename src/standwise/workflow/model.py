@@ -70,11 +70,10 @@ class SavedModel:
     """The unit that the project gave to its canopy rasters."""
 
     @classmethod
-    def fit(cls, model: Inventory, training: Training, validation: Validation) -> Self:
-        """Fit the model to all the training plots, and record how its inputs were read."""
+    def of(cls, model: Inventory, training: Training, validation: Validation) -> Self:
+        """Return a fitted model with its shared errors, and with how its inputs were read."""
         project, sources = training.inputs.project, training.inputs.sources
         lidar, columns = sources.lidar, sources.columns
-        model.fit(training.X, training.survey)
         model.shared_errors_ = SharedErrors.of(
             model.attributes,
             training.survey.trees,

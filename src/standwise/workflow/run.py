@@ -58,7 +58,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
         lidar, change = sources.lidar, None
 
         # 2. Fit the model, and validate it.
-        model = fit(training, job)
+        model, last_model = fit(training, job)
         model_file = publish_model(model, training, destination)
         fingerprints = {file: fingerprint(file) for file in inputs.files}
 
@@ -110,6 +110,7 @@ def run(project: str | Path | Project, compute: Compute | None = None) -> Result
             equations=model.presentation.equations,
             equation_particulars=model.presentation.equation_particulars,
         )
+        last_model.remember(model_file)
     return results
 
 

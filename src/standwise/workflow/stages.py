@@ -28,6 +28,7 @@ from standwise.estimation.stand_errors import StandErrors
 from standwise.execution import Compute, one_blas_thread
 from standwise.inventory.maps import CellMaps, predict_cells
 from standwise.inventory.model import PULSE_DENSITY
+from standwise.inventory.validation import DELIVERED
 from standwise.io.checkpoints import digest
 from standwise.io.files import fingerprint
 from standwise.io.manifests import WORK_FOLDER
@@ -35,11 +36,13 @@ from standwise.io.workspace import IN_MEMORY, Workspace
 from standwise.models.areas import Land
 from standwise.models.tree_lists.ceiling import GREATEST_HEIGHT
 from standwise.notes import Note
+from standwise.progress import announce
 from standwise.sources.columns import plots_in
 from standwise.sources.source import Lidar
 from standwise.workflow.covariate_faults import flag_faulty_land, without_faulty_land
-from standwise.workflow.fitting import delivered_model, validate_model
+from standwise.workflow.fitting import ValidationPlan, delivered_model, validate_as_planned
 from standwise.workflow.inputs.reading import Sources
+from standwise.workflow.last_model import LastModel
 from standwise.workflow.model import SavedModel
 from standwise.workflow.plot_sample import estimates_from_plots
 from standwise.workflow.results import Stopwatch
@@ -74,15 +77,27 @@ class Job:
         shutil.rmtree(root, ignore_errors=True)
 
 
-def fit(training: Training, job: Job) -> SavedModel:
-    """Validate the project's model on held-out plots, and then fit it to all of them."""
-    inventory = delivered_model(training)
-    validation = validate_model(inventory, training, job.compute)
+def fit(training: Training, job: Job) -> tuple[SavedModel, LastModel]:
+    """Validate the project's model on held-out plots, and then fit it to all of them.
+
+    Either step is taken from the last run, if that gave it the same values. The second result is
+    to be told of the model's file, so that the next run can do likewise.
+    """
+    plan = ValidationPlan.of(delivered_model(training), training)
+    last = LastModel.of(training, plan)
+    validation, inventory = last.reusable()
+    if validation is None:
+        validation = validate_as_planned(plan, job.compute)
+    else:
+        work = "validation" if inventory is None else "validation and fitted model"
+        announce(f"The plots are as in the last run, so its {work} will serve again.")
+        validation = replace(validation, plots=training.plots)
     job.watch.lap("validate")
     with one_blas_thread():
-        model = SavedModel.fit(inventory, training, validation)
+        inventory = inventory or plan.models[DELIVERED].fit(training.X, training.survey)
+        model = SavedModel.of(inventory, training, validation)
     job.watch.lap("fit")
-    return model
+    return model, last
 
 
 @one_blas_thread()
