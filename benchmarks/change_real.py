@@ -47,7 +47,7 @@ RASTERS = {
     "Cauaxi": ("cauaxi_2012.tif", "cauaxi_2014.tif", "EPSG:31982", 2),
     "La Selva": ("la_selva_2009.tif", "la_selva_2019.tif", None, 10),
 }
-"""The files, CRS and years between them. Cauaxi's rasters record no CRS, and any projected one will do."""
+"""The files, their CRS and the years between them. Cauaxi records no CRS, and any will do."""
 
 
 def write_scbi(folder, data, case, seed):

@@ -41,7 +41,8 @@ class Losses:
     """The stock of the tops that are gone. Its index is ``block``, ``patch``, ``kind`` and
     ``parcel``, and its columns are the amounts."""
     removed_variance: pd.DataFrame
-    """The variance of the same sums that comes from the errors of single cells."""
+    """The variance by which each of those sums may differ from the rest of its parcel. The cells of
+    one cut are alike, and are taken to err together."""
     opened: pd.DataFrame
     """Parcels by amounts: the stock that would seem lost because one flight sees deeper."""
     bulk: pd.DataFrame
@@ -99,11 +100,13 @@ def map_change(
     sums = pd.concat(by_block, names=["block"])
     removed = sums[sums.index.get_level_values("kind") != UNDISTURBED]
     of_parcels = sums.groupby("parcel").sum().reindex(land.parcels.index, fill_value=0)
+    of_own_parcel = of_parcels["stock"].loc[removed.index.get_level_values("parcel")]
+    uncut_share = 1 - removed["stock"] / of_own_parcel.where(of_own_parcel > 0).to_numpy()
     squares, stocks = np.sum([result.scatter for result in results], axis=0)
     losses = Losses(
         stock=of_parcels["stock"],
         removed=removed["lost"],
-        removed_variance=removed["variance"],
+        removed_variance=removed["lost_se"] ** 2 * uncut_share.fillna(0).clip(0),
         opened=of_parcels["opened"],
         bulk=of_parcels["bulk"],
         scan_variance=squares / np.where(stocks > 0, stocks, np.inf),
@@ -161,7 +164,7 @@ def _sum_squares(
 ) -> pd.DataFrame:
     """Return the sums of each set of squares that have one patch, kind and parcel.
 
-    The columns are ``stock``, ``opened``, ``lost`` and the ``variance`` of that, each by amount,
+    The columns are ``stock``, ``opened``, ``lost`` and ``lost_se``, each by amount,
     and the two under ``bulk``. ``of_cells`` has the ``unit_sums`` of the cells.
     """
     x, y = squares["x"].to_numpy(), squares["y"].to_numpy()
@@ -181,7 +184,7 @@ def _sum_squares(
         "stock": shares("weight", of_cells["weight"]) @ seen.earlier,
         "opened": shares("opened_weight", of_cells["weight"]) @ seen.earlier,
         "lost": lost @ seen.earlier,
-        "variance": lost.power(2) @ se**2,
+        "lost_se": lost @ se,
     }
     column = seen.amounts.index(reference_of(seen.amounts) or seen.amounts[0])
     borne = (seen.uncleared + seen.uncut)[:, column]

@@ -76,7 +76,8 @@ def with_removals(
 ) -> gpd.GeoDataFrame:
     """Return the polygons with the totals ``AMOUNT_removed`` and ``AMOUNT_removed_se``.
 
-    A polygon has the relative error of the removal in its stands, and that of its own few cells.
+    A polygon has the relative error of the removal in its stands, and that by which it may differ
+    from their other cuts.
     """
     index = losses.removed.index.to_frame(index=False)
     scales = np.where(index[["kind"]] == PARTIAL, model.coefficients[:, FALLEN], 1)
@@ -88,7 +89,7 @@ def with_removals(
     stand_removal, stand_se = (
         change.figures[name].to_numpy()[stand] for name in ("removed", "removed_se")
     )
-    # A polygon that holds all of a stand's removal has only the stand's error, with its cells'.
+    # A polygon that holds all of a stand's removal has only the stand's error.
     unshared = (1 - removed / of_stand).clip(0)
     variance = losses.removed_variance.to_numpy() * (scales * per_stock * stand_removal) ** 2
 

@@ -6,6 +6,7 @@ stock that stayed cancels, and that of the stock which came or went remains. To 
 
 - the errors of the ``ChangeModel``'s coefficients, which all stands share;
 - each stand's own departure from those coefficients;
+- the difference between the stock of a cut and that of the rest of its stand;
 - the chance differences between two scans;
 - any difference in how deep the flights see into the crowns, as when one had no leaves.
 
@@ -102,6 +103,9 @@ class ChangeErrors:
 
         cells = self.earlier.areas[["cells"]].to_numpy().clip(1)
         variances += of_growth**2 * self.losses.scan_variance * np.abs(seen.earlier) / cells
+        of_cuts = self.losses.removed_variance.groupby("parcel").sum()
+        of_cuts = of_cuts.reindex(self.earlier.areas.index, fill_value=0).to_numpy()
+        variances += of_removal**2 * of_cuts / cells**2
         local = normal_draws(self.seed, "change local", 1)
         factors.append(Factor("local", averaging.of_independent(variances), local))
         of_stocks = [

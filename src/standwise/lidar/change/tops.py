@@ -48,7 +48,7 @@ class FollowedTops:
     """The shortfall beyond which a top is gone."""
     opening_m: NDArray[np.float32]
     """How much deeper the later flight sees into the crown, or zero unless the top ``is_standing``.
-    The depth is that of the nine pixels at the top. Leaf fall changes it, and growth does not."""
+    The depth is that of the nine pixels at the top. Leaf fall changes it far more than growth."""
 
     @classmethod
     def follow(cls, earlier: Raster, later: Raster, pixel_m: float) -> Self:
@@ -61,9 +61,8 @@ class FollowedTops:
         flight, row, column = np.nonzero((canopies == highest) & (highest[0] >= MIN_TOP_M))
         height_m, later_height_m = highest[:, row, column]
         rise_m = later_height_m - height_m
-        places = np.column_stack(
-            [row * pixel_m, column * pixel_m, height_m * METRES_APART_PER_METRE_OF_HEIGHT]
-        )
+        stature = np.maximum(height_m, later_height_m) * METRES_APART_PER_METRE_OF_HEIGHT
+        places = np.column_stack([row * pixel_m, column * pixel_m, stature])
         fall_m = FALL_M * max(1, pixel_m / MAX_CROWN_PIXEL_M)
         excess_m = rise_m - _usual_rise_m(places, rise_m, fall_m)
         depths_m = (

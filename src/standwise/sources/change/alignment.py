@@ -31,6 +31,8 @@ MIN_OPEN_PIXELS = 200
 """Fewer pixels of open ground do not show an offset in height."""
 MAX_HEIGHT_RATIO = 2.8
 """If the same crowns were so many times higher before, the flights differ in their unit."""
+MAX_FLATTENING_M_PER_YEAR = 0.02
+"""Crowns flatten as they widen, so the later flight may see this much less deep for each year."""
 MAX_OPENING_M = 0.15
 """If one flight sees this much deeper into the crowns, the two differ in foliage or in sensor."""
 
@@ -49,11 +51,8 @@ class Offsets:
     """Whether the pulses were thinned to the same density, which needs two laser point clouds."""
     opening_m: float
     """How much deeper the later flight sees into the same crowns."""
-
-    @property
-    def differ_in_foliage(self) -> bool:
-        """Whether one flight sees so much deeper that it may have been flown without leaves."""
-        return abs(self.opening_m) > MAX_OPENING_M
+    differ_in_foliage: bool
+    """Whether one flight sees so much deeper that it may have been flown without leaves."""
 
     @property
     def are_alike(self) -> bool:
@@ -79,7 +78,9 @@ def align(
         return list(run_all(function, [(pair.near(at), at) for at in samples], compute))
 
     shift = peak_shift(np.mean(in_samples(_correlations), axis=0))
-    east_m, north_m = (None, None) if shift is None else (part * pair.pixel_m for part in shift)
+    east_m, north_m = (
+        (None, None) if shift is None else (round(part * pair.pixel_m, 1) for part in shift)
+    )
     pair = replace(pair, earlier=replace(pair.earlier, shift_m=(east_m or 0.0, north_m or 0.0)))
 
     if shift is not None:
@@ -97,7 +98,8 @@ def align(
         )
     openings = np.concatenate(in_samples(_openings))
     opening_m = float(openings.mean()) if len(openings) else 0.0
-    offsets = Offsets(east_m, north_m, up_m, pair.pixel_m, pair.has_pulses, opening_m)
+    differ = not -MAX_FLATTENING_M_PER_YEAR * years - MAX_OPENING_M <= opening_m <= MAX_OPENING_M
+    offsets = Offsets(east_m, north_m, up_m, pair.pixel_m, pair.has_pulses, opening_m, differ)
     return replace(pair, are_alike=offsets.are_alike), offsets
 
 

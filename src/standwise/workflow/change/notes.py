@@ -62,7 +62,7 @@ def _on_offsets(offsets: Offsets) -> Note:
 
 
 def _distance(length_m: float, if_positive: str, if_negative: str) -> str:
-    return f"{abs(length_m):.2f} m {if_positive if length_m >= 0 else if_negative}"
+    return f"{round(abs(length_m), 2):g} m {if_positive if length_m >= 0 else if_negative}"
 
 
 def _on_likeness(change: Change) -> list[Note]:
