@@ -2,6 +2,7 @@ import json
 import shutil
 import struct
 import tomllib
+from datetime import date
 
 import laspy
 import numpy as np
@@ -26,7 +27,7 @@ PLOTS = "plot_id,x,y,radius_m,cluster_id,age\n" + "".join(
 TREES = "plot_id,dbh_cm\n" + "".join(f"p{number},30\n" for number in range(6))
 
 
-def save_tile(path, west, ground=300.0, crs="EPSG:25832"):
+def save_tile(path, west, ground=300.0, crs="EPSG:25832", day=None):
     path.parent.mkdir(exist_ok=True)
     tile = laspy.create(point_format=6, file_version="1.4")
     if crs:
@@ -34,6 +35,10 @@ def save_tile(path, west, ground=300.0, crs="EPSG:25832"):
     x, y = np.meshgrid(np.linspace(0, 99.9, 11), np.linspace(0, 99.9, 11))
     tile.x, tile.y, tile.z = WEST + west + x.ravel(), SOUTH + y.ravel(), np.full(x.size, ground)
     tile.classification = np.full(x.size, 2)
+    if day:
+        # Standard GPS time counts the seconds from 6 January 1980, less a thousand million.
+        noon = (day - date(1980, 1, 6)).total_seconds() + 12 * 3600
+        tile.gps_time = np.full(x.size, noon - 1e9)
     tile.write(path)
 
 
@@ -72,6 +77,32 @@ def test_init_writes_a_project_that_passes_its_check(folder):
     assert (stands["partly_on_lidar"], stands["off_lidar"]) == (["1b"], ["2a"])
     assert stands["on_lidar_ha"] == pytest.approx(2.0, abs=0.01)
     assert audit.facts["trees"]["plot_means"]["basal_area"] == pytest.approx(2.25, abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("old_wests", "old_year", "in_lidar", "is_offered"),
+    [
+        ((0, 100), 2018, False, True),
+        ((0, 100, 200), 2018, True, True),  # It alone covers some land.
+        ((200, 300), 2018, True, False),  # It lies beside the new flight.
+        ((0, 100), 2024, True, False),  # It is of the same season.
+    ],
+)
+def test_init_tells_two_flights_apart(folder, old_wests, old_year, in_lidar, is_offered):
+    for west in (0, 100):
+        save_tile(folder / "tiles [2024]" / f"{west}.las", west, day=date(2024, 7, 20))
+    for west in old_wests:
+        save_tile(folder / "old" / f"{west}.las", west, day=date(old_year, 6, 20))
+    draft = init(folder)
+    assert settings_of(draft)["lidar"]["files"] == ["old"] * in_lidar + ["tiles [2024]"]
+    assert "earlier" not in settings_of(draft)
+    assert ("# [earlier]" in draft.lines) == is_offered
+    if is_offered and not in_lidar:
+        lines, first = draft.lines, draft.lines.index("# [earlier]")
+        lines[first : first + 3] = [line.removeprefix("# ") for line in lines[first : first + 3]]
+        draft.path.write_text("\n".join(lines), encoding="utf-8")
+        audit = check(draft.path)
+        assert audit.ok and audit.facts["earlier"]["dates"]["first"] == "2018-06-20"
 
 
 def test_init_never_overwrites(folder):

@@ -120,16 +120,18 @@ def write_stands(
     stands: "gpd.GeoDataFrame",
     units: Mapping[str, str],
     tags: Mapping[str, str] | None = None,
+    layer: str = "stands",
 ) -> None:
-    """Write the stands as a GeoPackage, with the columns' ``units`` and ``tags`` as metadata."""
+    """Write stands or other polygons as a GeoPackage, with ``units`` and ``tags`` as metadata."""
     description = "; ".join(f"{name} in {unit}" for name, unit in units.items())
     # A column of the user's may have the name that GeoPackage gives its own.
     options = {"DESCRIPTION": description, "FID": _unused_name("fid", stands.columns)}
     _save_layer(
         stands,
         path,
-        layer="stands",
+        layer=layer,
         promote_to_multi=True,
+        geometry_type="MultiPolygon" if stands.empty else None,  # No row would tell the type.
         layer_options=options,
         layer_metadata={f"{file_stem(name)}_unit": unit for name, unit in units.items()}
         | dict(tags or {}),

@@ -9,11 +9,13 @@ import pandas as pd
 import shapely
 from numpy.typing import NDArray
 
+from standwise.dates import DateRange
 from standwise.estimation.diagnostics import Diagnostics
 from standwise.estimation.inventory_dates import InventoryDates
 from standwise.estimation.selection import Selectable
 from standwise.grid import Cells
 from standwise.notes import Note
+from standwise.sources.change.alignment import Offsets
 from standwise.units import Measure
 
 
@@ -73,6 +75,44 @@ class PlotEvidence:
     """The outline about its centre of each plot that gets pictures, where it is known."""
     returns: dict[str, ReturnSample] = field(default_factory=dict)
     """The returns of each plot that gets pictures, where there are any."""
+
+
+@dataclass(frozen=True)
+class ChangeContent:
+    """What the report shows of the change since an earlier flight."""
+
+    table: pd.DataFrame
+    """The rows of ``change.csv``, with the size of the compared land as ``compared_area``."""
+    disturbances: gpd.GeoDataFrame
+    """The rows of ``disturbances.gpkg``, from the largest down, with their size as ``area``."""
+    cells: Cells
+    maps: pd.DataFrame
+    """A row for each of those cells, with each amount's change under the amount's own name."""
+    earlier_dates: DateRange | None
+    later_dates: DateRange | None
+    seasons: float
+    """The growing seasons between the flights, or NaN if a date is unknown."""
+    uncompared_area: float
+    """The size of the mapped land that the earlier flight does not cover."""
+    offsets: Offsets
+    """Unlike the rest, they are in metres."""
+    plot_counts: dict[str, int]
+    """The numbers of plots that went with the ``earlier`` and with the ``later`` flight."""
+    remeasured_plots: int
+    later_is_inventory: bool
+    """Whether the later stock is that of the report's other sections."""
+    cautions: list[Note] = field(default_factory=list)
+    """Notes that bear on the change, and not on the inventory's totals."""
+
+    def rows(self, level: str, amount: str) -> pd.DataFrame:
+        """Return an amount's rows of ``all``, of each ``group`` or of each ``stand``, in order."""
+        table = self.table
+        return table[(table["level"] == level) & (table["attribute"] == amount)]
+
+    @property
+    def overall(self) -> pd.DataFrame:
+        """The rows of the whole area, by amount."""
+        return self.table[self.table["level"] == "all"].set_index("attribute")
 
 
 @dataclass(frozen=True)
@@ -158,6 +198,7 @@ class Content:
     """The design-based estimates of a random sample: ``attribute``, ``mean``, ``mean_se``,
     ``total`` and ``total_se``."""
     cruise: Cruise | None = None
+    change: ChangeContent | None = None
     dates: InventoryDates = field(default_factory=InventoryDates)
     error_sources: pd.DataFrame | None = None
     facts: dict[str, str] = field(default_factory=dict)

@@ -5,6 +5,7 @@ type: see ``estimate`` in ``parts.html`` and ``estimateNodes`` in ``page.js``.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,11 @@ _PLAIN, _SYMMETRIC, _RANGE, _UP_TO = range(4)
 
 
 def with_intervals(
-    values: ArrayLike, lows: ArrayLike, highs: ArrayLike, decimals: ArrayLike
+    values: ArrayLike,
+    lows: ArrayLike,
+    highs: ArrayLike,
+    decimals: ArrayLike,
+    is_change: bool = False,
 ) -> list[str]:
     """Format estimates with their 90% limits.
 
@@ -31,13 +36,38 @@ def with_intervals(
 
     >>> with_intervals([0, 0.01, 2.5, math.nan], [0, 0, 2.49, 0], [4.2, 0.04, 2.52, 1], 1)
     ['up to 4.2', '0.0', '2.5', '–']
+
+    A change has its sign, and is shown as ± only if that tells rightly whether it may be zero.
+
+    >>> with_intervals([20, 20, -20], [10, -1, -41], [30, 37, -0.6], 0, is_change=True)
+    ['+20±10', '+20 (−1 to +37)', '−20 (−41 to −1)']
     """
     *figures, places = (
         array.ravel() for array in np.broadcast_arrays(values, lows, highs, decimals)
     )
     value, low, high = np.array(figures, dtype=float)
     forms = _forms(value, low, high, places)
-    return list(map(_text, *(array.tolist() for array in (forms, value, low, high, places))))
+    if is_change:
+        seems_to_hold_zero = np.abs(value) <= (high - low) / 2
+        misleads = seems_to_hold_zero != includes_zero(low, high)
+        forms[(forms == _UP_TO) | ((forms == _SYMMETRIC) & misleads)] = _RANGE
+    text = partial(_text, is_change=is_change)
+    return list(map(text, *(array.tolist() for array in (forms, value, low, high, places))))
+
+
+def includes_zero(lows: ArrayLike, highs: ArrayLike) -> NDArray[np.bool_]:
+    """Return whether each interval includes zero."""
+    return (np.asarray(lows, float) <= 0) & (np.asarray(highs, float) >= 0)
+
+
+def signed(value: float, decimals: int) -> str:
+    """Format a change with its sign, unless it rounds to zero.
+
+    >>> signed(1234.5, 0), signed(-0.26, 1), signed(0.04, 1)
+    ('+1,234', '−0.3', '0.0')
+    """
+    sign = "+" if round(value, decimals) > 0 else ""
+    return f"{sign}{value:z,.{decimals}f}".replace("-", "−")
 
 
 def interval_texts(table: pd.DataFrame | pd.Series, figure: str, decimals: ArrayLike) -> list[str]:
@@ -90,16 +120,19 @@ def _forms(value: NDArray, low: NDArray, high: NDArray, decimals: NDArray) -> ND
     )
 
 
-def _text(form: int, value: float, low: float, high: float, decimals: int) -> str:
+def _text(form: int, value: float, low: float, high: float, decimals: int, is_change: bool) -> str:
     """Format one estimate in a given form."""
     style = f"z,.{decimals}f"
+    estimate = signed(value, decimals) if is_change else f"{value:{style}}"
     if form == _SYMMETRIC:
-        text = f"{value:{style}}±{(high - low) / 2:{style}}"
+        text = f"{estimate}±{(high - low) / 2:{style}}"
+    elif form == _RANGE and is_change:
+        text = f"{estimate} ({signed(low, decimals)} to {signed(high, decimals)})"
     elif form == _RANGE:
         # A dash between negative limits would be taken for a minus sign.
-        text = f"{value:{style}} ({low:{style}}{' to ' if low < 0 else '–'}{high:{style}})"
+        text = f"{estimate} ({low:{style}}{' to ' if low < 0 else '–'}{high:{style}})"
     elif form == _UP_TO:
         text = f"up to {high:{style}}"
     else:
-        text = f"{value:{style}}" if math.isfinite(value) else MISSING
+        text = estimate if math.isfinite(value) else MISSING
     return text.replace("-", "−")

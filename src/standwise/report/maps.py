@@ -24,8 +24,8 @@ from standwise.report.numbers import ShownAttribute, number
 from standwise.report.sheet import WIDTH, MapSheet, sheet_for_cells, sheet_for_polygons
 
 _MAX_PIXELS_ACROSS = 700
-_MAX_OUTLINES = 600
-"""More stand boundaries than this would hide a map of cells."""
+MAX_OUTLINES = 600
+"""More outlines than this would hide a map of cells."""
 _MAX_LEGEND_LETTERS = 36
 """The number of characters that fit along a legend."""
 _LEGEND_PERCENTILES = (1, 99)
@@ -147,7 +147,7 @@ def draw_stand_map(content: Content, attributes: list[ShownAttribute]) -> StandM
         sheet=sheet,
         paths=paths,
         partly_mapped="".join(paths[stand] for stand in partly_mapped),
-        circles=_label_circles(outlines, sheet),
+        circles=label_circles(outlines, sheet),
         legends=legends,
         classes=classes,
     )
@@ -256,11 +256,11 @@ def _outlines(content: Content, sheet: MapSheet) -> str:
     outlines = content.stands.geometry.to_numpy()
     _, in_frames = shapely.STRtree(outlines).query(shapely.box(*sheet.frames.T))
     in_view = np.unique(in_frames)
-    return "".join(sheet.paths(outlines[in_view])) if len(in_view) <= _MAX_OUTLINES else ""
+    return "".join(sheet.paths(outlines[in_view])) if len(in_view) <= MAX_OUTLINES else ""
 
 
-def _label_circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
-    """Return the x, y and radius of the largest circle in each stand, or [] if off the sheet."""
+def label_circles(outlines: NDArray[np.object_], sheet: MapSheet) -> list[list[int]]:
+    """Return the x, y and radius of the largest circle in each outline, or [] off the sheet."""
     tolerance = _LABEL_TOLERANCE / sheet.scale
     # Each circle comes as a line from its centre to its edge.
     radii = shapely.maximum_inscribed_circle(shapely.simplify(outlines, tolerance), tolerance)

@@ -26,6 +26,7 @@ from standwise.report import (
 )
 from standwise.report.annex import annex
 from standwise.report.cell_readings import cell_readings
+from standwise.report.change import change_section, stand_changes
 from standwise.report.content import Content
 from standwise.report.error_sources import error_tables
 from standwise.report.maps import draw_cell_maps, draw_stand_map
@@ -117,6 +118,7 @@ def _context(content: Content) -> dict[str, Any]:
         "cell_maps": cell_maps,
         "cell_readings": cell_maps and cell_readings(content, attributes, cell_maps),
         **_stand_context(content, attributes, leading, layout, feet),
+        "change": change_section(content, attributes, leading, cell_maps),
         "verdict": verdict(content, attributes, layout),
         "annex": annex(content, attributes, leading),
         "accuracy": [_accuracy_card(content, attribute) for attribute in attributes],
@@ -180,6 +182,7 @@ def _stand_context(
     data["sheets"] = {
         "stocks": stock_table.stand_stocks(content, layout),
         "cautions": stand_sheets.stand_cautions(stands),
+        "changes": stand_changes(content, attributes, leading),
         "distributions": stand_sheets.distributions_of(content),
         "units": {name: content.measures[name].unit for name in ("stems", "dbh")},
     }

@@ -211,6 +211,9 @@ def total_cautions(content: Content, attributes: list[ShownAttribute]) -> list[C
     if disputed:
         text = f"Its estimate of {in_words(disputed)} differs from the map's by more than chance."
         cautions.append(Caution(text, "The random sample disagrees.", section="design-check"))
+    if content.change and content.change.cautions:
+        text = "They concern only the comparison with the earlier flight, and not these totals."
+        cautions.append(Caution(text, "The change has cautions of its own.", section="change"))
     return cautions
 
 

@@ -21,6 +21,7 @@ from standwise.notes import Findings, counted, listing
 from standwise.project import Project, load_project
 from standwise.sources.columns import plot_outlines
 from standwise.sources.source import cell_size_like
+from standwise.workflow.check_earlier import earlier_facts
 from standwise.workflow.inputs.attributes import attribute_table
 from standwise.workflow.inputs.checks import EXCLUDED, checked_folds
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
@@ -41,8 +42,8 @@ class Audit:
     facts: dict[str, Facts]
     """The facts of each input that the project has, and that could be read.
 
-    The keys are ``lidar``, ``covariates``, ``plots``, ``trees``, ``stands``, ``dates`` and
-    ``model``.
+    The keys are ``lidar``, ``earlier``, ``covariates``, ``plots``, ``trees``, ``stands``,
+    ``dates`` and ``model``.
     """
     cautions: list[str] = field(default_factory=list)
     """The notes that bear on the totals."""
@@ -82,6 +83,7 @@ def check(project: str | Path | Project) -> Audit:
         footprint_for_plots = lidar.info.target.footprint if lidar and computes_metrics else None
         facts = {
             "lidar": _lidar_facts(inputs, footprint, findings),
+            "earlier": earlier_facts(inputs, findings),
             "covariates": _covariate_facts(inputs),
             "plots": _plot_facts(inputs, footprint_for_plots, findings),
             "trees": _tree_facts(inputs),

@@ -28,6 +28,7 @@ def _fact_lines(audit: Audit) -> list[tuple[str, str]]:
     """Return a label and a text for each input, and for how each attribute is read."""
     describers = {
         "lidar": lambda facts: facts["description"],
+        "earlier": lambda facts: facts["description"],
         "plots": _describe_plots,
         "trees": _describe_trees,
         "stands": _describe_stands,

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import shapely
 
+from standwise.dates import DateRange
 from standwise.errors import InputError, StandwiseError
 from standwise.io.las.crs import read_reference
 from standwise.io.sheets.columns import PLOTS, TREES
@@ -28,6 +29,7 @@ from standwise.notes import listing
 from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.canopy_files import FoundCanopy, find_canopy, shortest_listing
 from standwise.workflow.inputs.column_meanings import explained_columns
+from standwise.workflow.inputs.flight_folders import split_flights
 from standwise.workflow.inputs.folder import (
     FoundRaster,
     LidarFolder,
@@ -113,7 +115,7 @@ def init(folder: str | Path = ".") -> Draft:
 
 def _write_project(draft: Draft, files: list[Path]) -> None:
     """Choose among the files, and write every section of the draft."""
-    folders = lidar_folders(files)
+    folders, earlier = split_flights(lidar_folders(files))
     lidar = choose_lidar(folders)
     rasters = [] if lidar else metric_rasters(files)
     canopy = None if lidar else find_canopy(Path(draft.path.parent), files, rasters)
@@ -140,6 +142,7 @@ def _write_project(draft: Draft, files: list[Path]) -> None:
         _write_rasters(draft, rasters, tables=metrics or plot_sheets)
     else:
         _write_lidar(draft, lidar, [folder for folder in folders if folder not in lidar])
+        _offer_earlier(draft, earlier, lidar)
     _write_plots(draft, plots, metrics, needs_place=measures_plots)
     _write_trees(draft, trees, suggested_equations(lidar, [plots, stands]))
     _write_stands(draft, stands, mask)
@@ -197,6 +200,26 @@ def _write_lidar(draft: Draft, chosen: list[LidarFolder], others: list[LidarFold
         names = listing(draft.relative(folder.path) for folder in others)
         draft.lines.append(f"# Left out, because a run cannot mix the two kinds of Z: {names}")
     draft.offer("cell = 20", "metres; by default a cell has the median plot's area")
+
+
+def _offer_earlier(draft: Draft, earlier: list[LidarFolder], lidar: list[LidarFolder]) -> None:
+    """Offer ``[earlier]`` for any folders of an older flight. It doubles the work, so it is off."""
+    dates = DateRange.spanning(folder.dates for folder in earlier)
+    if dates is None:
+        return
+    explanation = (
+        f"An older flight ({dates.label}) covers the same land. To measure the change since then, "
+        "remove the # before the next three lines."
+    )
+    if any(folder in lidar for folder in earlier):
+        explanation += (
+            " Also take it out of [lidar], where it serves the land that it alone covers."
+        )
+    draft.lines += ["", *(f"# {line}" for line in textwrap.wrap(explanation, COMMENT_WIDTH))]
+    paths = [draft.relative(folder.path) for folder in earlier]
+    draft.offer("[earlier]")
+    draft.offer(f"files = {json.dumps(paths, ensure_ascii=False)}")
+    draft.offer(f'heights = "{earlier[0].heights}"')
 
 
 def _write_canopy(draft: Draft, canopy: FoundCanopy, files: list[Path]) -> None:

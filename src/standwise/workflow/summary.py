@@ -20,6 +20,7 @@ def summary(results: Results) -> str:
             results.dates.sentences,
             results.dates.growth.get("description", ""),
             _totals(results.totals),
+            _change(results.change) if "change" in results.tables else "",
             f"The report is {results.report}",
         ]
     else:
@@ -66,15 +67,39 @@ def _totals(totals: pd.DataFrame) -> str:
         },
         whole.index,
     )
+    area = _area(whole, "mapped_pct")
+    return f"The mapped area ({area}), with 90% intervals\n{_table_text(table)}"
+
+
+def _change(change: pd.DataFrame) -> str:
+    """Return a table of the whole area's mean change, growth and removals, or "" without any."""
+    whole = change[change["level"] == "all"].dropna(subset="change")
+    if whole.empty:
+        return ""
+    rows = {}
+    for _, row in whole.iterrows():
+        label = f"{row['attribute']} ({row['unit']})" if row["unit"] else row["attribute"]
+        decimals = _decimals(max(abs(row["earlier"]), abs(row["later"])))
+        rows[label] = {
+            name: "{} ({} to {})".format(
+                *(f"{row[name + ending]:z,.{decimals}f}" for ending in ("", "_low", "_high"))
+            )
+            for name in ("change", "growth", "removed")
+        }
+    heading = f"The change since the earlier flight ({_area(whole, 'compared_pct')})"
+    return f"{heading}, with 90% intervals\n{_table_text(pd.DataFrame(rows).T)}"
+
+
+def _area(whole: pd.DataFrame, share_column: str) -> str:
+    """Return the size of the land that the rows describe, and its share unless that is all."""
     first = whole.iloc[0]  # Every attribute's row has the same area.
     area = (
         f"{first['area_acres']:,.1f} acres"
         if "area_acres" in first
         else f"{first['area_ha']:,.1f} ha"
     )
-    mapped_pct = round(first["mapped_pct"], 1)
-    share = "" if mapped_pct >= 100 else f", {mapped_pct:g}% of the whole"
-    return f"The mapped area ({area}{share}), with 90% intervals\n{_table_text(table)}"
+    share_pct = round(first[share_column], 1)
+    return area if share_pct >= 100 else f"{area}, {share_pct:g}% of the whole"
 
 
 def _cruise(whole: pd.DataFrame) -> str:
@@ -95,14 +120,16 @@ def _with_interval(value: float, low: float, high: float, unit: str) -> str:
     """Format a value with its unit and its interval."""
     if pd.isna(value):
         return ""
-    if abs(value) >= 100:
-        decimals = 0
-    elif abs(value) >= 1:
-        decimals = 1
-    else:
-        decimals = 3
+    decimals = _decimals(value)
     with_unit = f"{value:,.{decimals}f} {unit}".strip()
     return f"{with_unit} ({low:,.{decimals}f} to {high:,.{decimals}f})"
+
+
+def _decimals(value: float) -> int:
+    """Return the number of decimals that suits a value of this size."""
+    if abs(value) >= 100:
+        return 0
+    return 1 if abs(value) >= 1 else 3
 
 
 def _table_text(table: pd.DataFrame) -> str:

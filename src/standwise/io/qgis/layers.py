@@ -18,9 +18,17 @@ class MapSymbol:
     properties: Mapping[str, str]
 
 
-def fill(colour: str, outline: str, width_mm: float = 0.1, pattern: str = "solid") -> MapSymbol:
+def fill(
+    colour: str,
+    outline: str,
+    width_mm: float = 0.1,
+    pattern: str = "solid",
+    is_dashed: bool = False,
+) -> MapSymbol:
     """Return a polygon's symbol. ``pattern`` may also be ``no``, or a hatch as ``b_diagonal``."""
     edge = {"outline_color": outline, "outline_width": f"{width_mm:g}"}
+    if is_dashed:
+        edge["outline_style"] = "dot"  # QGIS's dashes are too long for small polygons.
     return MapSymbol("fill", {"color": colour, "style": pattern, **edge})
 
 

@@ -49,6 +49,17 @@ function hideAbsentSpecies() {
   line.firstElementChild.textContent = limits.join("; ");
 }
 
+// Fill in a stand's change since the earlier flight, and say if not all of it was compared.
+function fillChange(stand) {
+  const place = document.getElementById("sheet-change");
+  const [remark, ...cells] = data.sheets.changes[stand].split("|");
+  Object.assign(place.querySelector(".warning"), { textContent: remark, hidden: !remark });
+  place.querySelector(".scroll").hidden = !cells.length;
+  place.querySelectorAll("tbody td:not(.text)").forEach((cell, index) => {
+    cell.replaceChildren(...estimateNodes(cells[index] ?? ""));
+  });
+}
+
 // Fill the sheet with a stand's figures, cautions, stock table, chart and locator map.
 function fillSheet(stand) {
   document.getElementById("sheet-name").textContent = `Stand ${data.names[stand]}`;
@@ -61,10 +72,11 @@ function fillSheet(stand) {
   cautions.hidden = !data.sheets.cautions[stand].length;
   cautions.firstChild.replaceChildren(...data.sheets.cautions[stand].map((text) => element("li", {}, text)));
   const cells = data.sheets.stocks[stand].split("|");
-  sheet.querySelectorAll("tbody td").forEach((cell, index) => {
+  sheet.querySelectorAll(".stock tbody td").forEach((cell, index) => {
     cell.replaceChildren(...estimateNodes(cells[index]));
   });
   hideAbsentSpecies();
+  if (data.sheets.changes) fillChange(stand);
   document.getElementById("sheet-figures").hidden = isUnmapped(stand);
   document.getElementById("sheet-diameters").replaceChildren(...diameterFigure(stand));
   drawLocator(document.getElementById("locator"), standPaths[stand], "The stand among its neighbours");

@@ -55,6 +55,14 @@ def advise_on_idle_keys(earlier: LidarSettings, later: LidarSettings, findings: 
         )
 
 
+def in_later_crs(land: shapely.Geometry, earlier: Lidar, later: Lidar) -> shapely.Geometry:
+    """Return some land of the earlier flight in the CRS of the later one."""
+    source, target = earlier.info.target.crs, later.info.target.crs
+    return shapely.transform(
+        land, lambda places: move_points(places[:, 0], places[:, 1], source, target).T
+    )
+
+
 def _mismatches(earlier: Lidar, later: Lidar) -> list[str]:
     """Return an error for each reason why the flights cannot be compared."""
     errors, before, after = [], earlier.info, later.info
@@ -68,12 +76,8 @@ def _mismatches(earlier: Lidar, later: Lidar) -> list[str]:
             f"The flight in [earlier] ({before.dates.label}) is later than that in [lidar] "
             f"({after.dates.label}). Swap them, or give the true dates as date."
         )
-
-    def into_later_crs(places: np.ndarray) -> np.ndarray:
-        return move_points(places[:, 0], places[:, 1], before.target.crs, after.target.crs).T
-
     if before.target.footprint is not None and after.target.footprint is not None:
-        moved = shapely.transform(shapely.envelope(before.target.footprint), into_later_crs)
+        moved = in_later_crs(shapely.envelope(before.target.footprint), earlier, later)
         is_placed = np.isfinite(shapely.get_coordinates(moved)).all()
         if not (is_placed and shapely.intersects(moved, after.target.footprint)):
             errors.append(NO_COMMON_LAND)

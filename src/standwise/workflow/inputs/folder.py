@@ -22,6 +22,8 @@ from pathlib import Path
 
 import shapely
 
+from standwise.cloud import Flight
+from standwise.dates import DateRange
 from standwise.errors import InputError
 from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES
 from standwise.io.las.header import FileHeader, read_header
@@ -79,6 +81,14 @@ class LidarFolder:
     def footprint(self) -> shapely.Geometry:
         """The union of the files' bounding boxes."""
         return shapely.union_all([shapely.box(*header.bounds) for header in self.headers])
+
+    @property
+    def dates(self) -> DateRange | None:
+        """The days of the flight, by the GPS times that were read with the headers."""
+        return DateRange.spanning(
+            Flight.of(header.times, header.created, header.has_standard_time).dates
+            for header in self.headers
+        )
 
 
 @dataclass(frozen=True)

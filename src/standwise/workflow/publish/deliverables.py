@@ -31,7 +31,12 @@ from standwise.workflow.model import SavedModel
 from standwise.workflow.model_file import save_model
 from standwise.workflow.presentation import Presentation
 from standwise.workflow.publish.cells import cell_writers, lasting_notes
-from standwise.workflow.publish.change import change_table, change_writers
+from standwise.workflow.publish.change import (
+    change_column_units,
+    change_content,
+    change_table,
+    change_writers,
+)
 from standwise.workflow.publish.fvs import fvs_writer, has_measured_terrain
 from standwise.workflow.publish.long_tables import Batches, long_tables, write_batches
 from standwise.workflow.publish.maps import map_files, map_writers
@@ -128,11 +133,15 @@ def publish(
     first_stock = {"stock": next(streamed["stock"]())} if "stock" in streamed else {}
     of_map, cruise = split_cruise(estimates, tables | first_stock, map_totals)
     credit = lidar.info.description.credit
-    content = report_content(model, credit, boundaries, maps, estimates, stands, of_map, notes)
+    # The cautions on the change stand in its own section, as they do not bear on the totals.
+    of_change = [note for note in change.notes if note.is_caution] if change else []
+    shown = [note for note in notes if note not in of_change]
+    content = report_content(model, credit, boundaries, maps, estimates, stands, of_map, shown)
     content = replace(
         content,
         input_files=input_files(fingerprints),
         cruise=cruise,
+        change=change_content(change, tables["change"], presentation) if change else None,
         profiles=_publish_plot_layers(model, training, folder),
     )
     content = with_plot_evidence(content, model, training)
@@ -271,6 +280,8 @@ def _workbook_writer(
         ("dbh_class", f"{dbh_unit}, the middle of a class {width:g} wide", "Diameter class")
     )
     units += [(ending, "that of its estimate", label) for ending, label in ENDING_LABELS.items()]
+    if "change" in tables:
+        units += change_column_units(presentation)
     sheets = {name: table for name, table in tables.items() if len(table) <= MAX_ROWS}
     sheets["units"] = pd.DataFrame(units, columns=["column", "unit", "label"])
     sheets["dates"] = pd.DataFrame(presentation.dates.labels.items(), columns=["subject", "date"])

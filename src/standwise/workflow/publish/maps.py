@@ -69,12 +69,16 @@ def map_writers(
 
 
 def overview(maps: CellMaps, presentation: Presentation) -> tuple[Cells, pd.DataFrame]:
-    """Return the cells that the report draws, with their maps in the report's units.
+    """Return the cells that the report draws, with the delivered maps in the report's units."""
+    return drawn_cells(maps, _unit_factors(presentation) | {INVENTORIED: 1.0})
+
+
+def drawn_cells(maps: CellMaps, factors: Mapping[str, float]) -> tuple[Cells, pd.DataFrame]:
+    """Return the cells that the report draws, with each named map times its factor.
 
     Of a large map these are only every so many rows and columns, which still fill a page.
     """
     step = max(1, int(math.sqrt(maps.cell_count) / DRAWN_CELLS_ACROSS))
-    factors = _unit_factors(presentation) | {INVENTORIED: 1.0}
     factors = {name: factor for name, factor in factors.items() if maps.has(name)}
     tables, rows, columns = [], [], []
     for cells, values in maps.read(list(factors)):

@@ -70,7 +70,7 @@ def classes_of_values(values: ArrayLike, unit: str, colormap: str = "YlGn") -> l
     values = np.asarray(values)
     step = max(math.ceil(len(values) / MAX_LEGEND_VALUES), 1)
     legend = legend_for("", values[::step].astype(float), colormap)
-    return _classes(legend.breaks, legend.colours, unit)
+    return colour_classes(legend.breaks, legend.colours, unit)
 
 
 def classes_at_breaks(breaks: Sequence[float], unit: str, colormap: str) -> list[ColourClass]:
@@ -80,14 +80,16 @@ def classes_at_breaks(breaks: Sequence[float], unit: str, colormap: str) -> list
     ['≤ 2.5 m', '2.5 – 1,000.0 m', '> 1,000.0 m']
     """
     shades = colormaps[colormap](np.linspace(*_SHADE_RANGE, len(breaks) + 1))
-    return _classes(breaks, [to_hex(shade) for shade in shades], unit)
+    return colour_classes(breaks, [to_hex(shade) for shade in shades], unit)
 
 
-def _classes(breaks: Sequence[float], colours: Sequence[str], unit: str) -> list[ColourClass]:
+def colour_classes(breaks: Sequence[float], colours: Sequence[str], unit: str) -> list[ColourClass]:
     """Return the classes, whose labels all have the decimals that the most exact break needs."""
     decimals = max(len(f"{value:.10f}".rstrip("0").partition(".")[2]) for value in breaks)
     texts = [number(value, decimals) for value in breaks]
-    ranges = [f"≤ {texts[0]}", *map("{} – {}".format, texts, texts[1:]), f"> {texts[-1]}"]
+    # A dash between negative limits would be taken for a minus sign.
+    between = "{} to {}" if breaks[0] < 0 else "{} – {}"
+    ranges = [f"≤ {texts[0]}", *map(between.format, texts, texts[1:]), f"> {texts[-1]}"]
     lowers, uppers = [-math.inf, *breaks], [*breaks, math.inf]
     return [
         ColourClass(lower, upper, colour, f"{text} {unit}".rstrip())

@@ -12,7 +12,7 @@ from standwise.io.qgis.project import write_project
 from standwise.io.qgis.styles import write_style
 from standwise.report.content import Content
 from standwise.workflow.presentation import Presentation
-from standwise.workflow.publish import qgis_rasters, qgis_vectors
+from standwise.workflow.publish import qgis_change, qgis_rasters, qgis_vectors
 from standwise.workflow.publish.maps import MapFile
 
 PROJECT_FILE = "inventory.qgz"
@@ -48,6 +48,13 @@ def gis_writers(
         writers.append(
             partial(qgis_vectors.write_styled_stands, folder, stands, presentation, style)
         )
+    if content.change is not None:
+        # Above the stands, since a cut's outline often follows theirs.
+        disturbances = qgis_change.disturbance_layer(
+            content.change.disturbances, content.attributes
+        )
+        overlays.insert(int(len(points) > 0), disturbances)
+        groups.append(LayerGroup("Change", qgis_change.change_maps(content), is_exclusive=True))
     lidar = qgis_rasters.lidar_maps(folder, grid.unit_m)
     groups.append(LayerGroup("Lidar", lidar, is_exclusive=True))
 
