@@ -67,7 +67,7 @@ def test_the_account_gives_the_dates_the_balance_and_the_cuts():
         "0.640 ha clearcut, in 1 place, and 0.640 ha partly cut, in 1 place",
         "0.91 m further east, 0.30 m further south and 0.15 m higher",
         "60 field plots",
-        "15 with the earlier and 45 with the later",
+        "15 with the earlier flight and 45 with the later flight",
     ):
         assert expected in words
 

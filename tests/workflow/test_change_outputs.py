@@ -76,7 +76,9 @@ def test_the_terminal_gives_the_change_with_its_intervals(results, volume):
 
 
 def test_the_workbook_explains_every_figure_of_the_change(results):
-    sheets = pd.read_excel(results.folder / "inventory.xlsx", ["change", "units"], engine="openpyxl")
+    sheets = pd.read_excel(
+        results.folder / "inventory.xlsx", ["change", "units"], engine="openpyxl"
+    )
     stems = sheets["change"].select_dtypes("number").columns
     stems = stems.str.replace("^total_|_(se|low|high)$", "", regex=True)
     assert set(stems) <= set(sheets["units"]["column"])
@@ -127,6 +129,17 @@ def test_estimate_works_on_results_that_have_a_change(flights, results, tmp_path
         results.stands["volume"].tolist(), rel=0.01
     )
     assert "leaf-off" not in estimated.report.read_text(encoding="utf-8")
+
+
+def test_without_stands_the_share_compared_is_that_of_the_mapped_land(flights, tmp_path):
+    tiles = sorted(flights.project.parent.glob("earlier/*.laz"))
+    earlier = {"files": tiles[:2] + tiles[3:]}
+    project = forest_project(flights, tmp_path, earlier=earlier, model=MODEL, stands=None)
+    with no_report():
+        results = standwise.run(project, ALONE)
+    whole, mapped_ha = results.change.iloc[0], results.totals["area_ha"].iloc[0]
+    assert whole["area_ha"] < 0.97 * mapped_ha
+    assert whole["compared_pct"] == pytest.approx(100 * whole["area_ha"] / mapped_ha)
 
 
 def test_a_run_without_the_earlier_flight_leaves_no_change_behind(flights, results, tmp_path):

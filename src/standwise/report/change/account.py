@@ -225,11 +225,15 @@ def _offsets(change: ChangeContent, length: Measure) -> str:
 def _plots(change: ChangeContent) -> str:
     """Return sentences on which plots went with which flight, and on those that were remeasured."""
     counts = [(change.plot_counts.get(flight, 0), flight) for flight in ("earlier", "later")]
-    matched = " and ".join(f"{count:,} with the {flight}" for count, flight in counts if count)
+    total = sum(change.plot_counts.values())
+    matched = " and ".join(
+        f"{'all' if count == total else format(count, ',')} with the {flight} flight"
+        for count, flight in counts
+        if count
+    )
     text = (
-        "One model turned both canopies into stock. It learned from "
-        f"{counted(sum(change.plot_counts.values()), 'field plot')}, each of which went with the "
-        f"flight nearer to its own date: {matched}."
+        f"One model turned both canopies into stock. It learned from {counted(total, 'field plot')}"
+        f", which were matched by their dates: {matched}."
     )
     if change.remeasured_plots:
         return (

@@ -41,10 +41,13 @@ def change_table(change: Change, presentation: Presentation) -> pd.DataFrame:
     to_total = np.outer(areas["compared_ha"], [measure.areas_per_ha for measure in measures])
     columns = {name: values.ravel() for name, values in means.items()}
     columns |= {f"total_{name}": (values * to_total).ravel() for name, values in means.items()}
+    # Without stands, the whole is all the mapped land, of which the earlier flight may lack some.
+    mapped_ha = areas["compared_ha"] + change.uncompared_ha * (areas["kind"] == "all")
+    whole_ha = np.maximum(areas["area_ha"], mapped_ha)
     return table.assign(
         **columns,
         **area_columns(areas["compared_ha"], presentation),
-        compared_pct=100 * (areas["compared_ha"] / areas["area_ha"]).fillna(0.0),
+        compared_pct=100 * (areas["compared_ha"] / whole_ha).fillna(0.0),
         unit=[measure.unit for measure in measures] * len(areas),
         total_unit=[measure.total_unit or "" for measure in measures] * len(areas),
     ).reset_index(drop=True)
