@@ -205,7 +205,9 @@ def _offsets(change: ChangeContent, length: Measure) -> str:
         (offsets.up_m, "higher", "lower"),
     ]
     distances = [
-        f"{number(abs(metres) * length.factor, 2)} {length.unit} {plus if metres >= 0 else minus}"
+        f"{number(abs(metres) * length.factor, 2)} {length.unit} {plus if metres > 0 else minus}"
+        if round(metres * length.factor, 2)
+        else f"no {plus}"
         for metres, plus, minus in directions
         if metres is not None
     ]

@@ -219,8 +219,9 @@ def _balances(rows: pd.DataFrame, amount: ShownAttribute, prefix: str) -> list[l
 
 def _texts(rows: pd.DataFrame, figure: str, decimals: NDArray[np.int64]) -> list[str]:
     """Format one figure of each row, with its limits if it has any."""
-    columns = rows.reindex(columns=[figure, f"{figure}_low", f"{figure}_high"]).to_numpy(float).T
-    return with_intervals(*columns, decimals, is_change=figure.endswith("change"))
+    columns = rows.reindex(columns=[figure, f"{figure}_low", f"{figure}_high"])
+    values, lows, highs = columns.to_numpy(float).T
+    return with_intervals(values, lows, highs, decimals, is_change=figure.endswith("change"))
 
 
 def _directions(rows: pd.DataFrame) -> list[str]:
