@@ -13,7 +13,9 @@ from standwise.dates import DateRange
 from standwise.report.content import ChangeContent
 from standwise.sources.change.alignment import Offsets
 
-OFFSETS = Offsets(0.9144, -0.3048, 0.1524, pixel_m=1, are_thinned_alike=True, opening_m=0)
+OFFSETS = Offsets(
+    0.9144, -0.3048, 0.1524, pixel_m=1, are_thinned_alike=True, opening_m=0, differ_in_foliage=False
+)
 
 
 def with_change(content, cut=(0, 4), uncompared=(), **fields):

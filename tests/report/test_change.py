@@ -117,6 +117,14 @@ def test_the_inventorys_interval_is_not_given_to_another_stock():
         assert "m³ in 2024" in stock
 
 
+def test_an_amount_without_a_total_is_given_as_a_mean():
+    content = with_change(even_forest(means={"stems": 700.0, "volume": 320.0}))
+    volume = replace(content.attributes["volume"], unit="points", total_unit=None)
+    section = section_of(replace(content, attributes={"volume": volume}))
+    assert "327 points in 2019, and to 320 points (309 to 331) in 2024" in section.figures[0]
+    assert section.mean_table.rows and not section.total_table.rows
+
+
 def test_growth_shows_on_the_map_beside_clearcuts(content):
     (volume,) = (shown for shown in attributes_of(content) if shown.name == "volume")
     legend = change_legend(content.change, volume)
