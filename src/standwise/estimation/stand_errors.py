@@ -38,6 +38,13 @@ class StandErrors:
     @classmethod
     def of(cls, model: Inventory) -> Self:
         """Fit the default model to a model's plots, or to a random ``MAX_AUTO_PLOTS`` of them."""
+        # A model that is itself the default has done all the slow work already.
+        is_usual = model.estimator.get_params() == AutoRegressor(model.seed).get_params()
+        is_default = is_usual and type(model.estimator_) is AutoRegressor
+        if is_default and (for_areas := model.estimator_.as_fit_for_areas()):
+            kept = ("training_ids_", "open_ground_", "reconciliation_")
+            fitted = {name: getattr(model, name) for name in kept}
+            return cls.restored(model, fitted | {"estimator_": for_areas})
         default, rows = _unfitted_default(model)
         return cls(model, default.fit_values(model.plots_.iloc[rows], model.observed_.iloc[rows]))
 

@@ -25,7 +25,7 @@ from standwise.attributes import Attribute
 from standwise.execution import Compute, run_all
 from standwise.grid import Cells, Grid
 from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
-from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
+from standwise.io.checkpoints import Arrays, as_arrays, columns_of, digest, table_of
 from standwise.io.workspace import Piece, Workspace
 from standwise.models.areas import Land
 from standwise.models.areas.cutting import Geometries, cell_shares
@@ -161,10 +161,8 @@ def _summarise_block(
         straddling = smaller_parts.sum(axis=1).clip(0).round(9)
         stand_shares = area_shares[np.flatnonzero(land.areas.index.isin(sizes.index))]
         candidates = candidate_cells(cells, stand_shares, sizes.index)
-        assert block.read_metrics is not None
-        _, metrics = block.read_metrics()
-        candidates["top"] = _interior_tops(candidates, metrics, height_metric, arrays, land.drawn)
-        sample = _sample_tables(lowest_ranks(candidates, sizes), metrics, mean, arrays)
+        candidates["top"] = _interior_tops(candidates, height_metric, arrays, land.drawn)
+        sample = _sample_tables(lowest_ranks(candidates, sizes), mean, arrays)
         tables = sample | sums | {"border": _borders(stand_shares, sizes.index)}
         return as_arrays(tables) | {"straddling": straddling}, None
 
@@ -196,7 +194,6 @@ def _borders(stand_shares: sparse.csr_array, stands: pd.Index) -> pd.DataFrame:
 
 def _interior_tops(
     candidates: pd.DataFrame,
-    metrics: pd.DataFrame,
     height_metric: str | None,
     arrays: Arrays,
     drawn: frozenset[int],
@@ -205,11 +202,10 @@ def _interior_tops(
 
     The boundary of a ``drawn`` area may cut through tall trees, so all of its cells count.
     """
-    metric = ceiling_metric(height_metric, metrics.columns)
+    metric = ceiling_metric(height_metric, columns_of(arrays, "metrics", slice(0)))
     if not metric:
         return pd.Series(np.nan, candidates.index)
-    metric_rows = arrays["cell source_row"][candidates["cell"]]
-    heights = pd.Series(metrics[metric].to_numpy(float)[metric_rows])
+    heights = pd.Series(arrays[f"metrics {metric}"][candidates["cell"]], dtype=float)
     interior_heights = heights.where(
         (candidates["share"] >= WHOLE) | candidates["area"].isin(drawn)
     )
@@ -217,7 +213,7 @@ def _interior_tops(
 
 
 def _sample_tables(
-    candidates: pd.DataFrame, metrics: pd.DataFrame, mean: pd.DataFrame, arrays: Arrays
+    candidates: pd.DataFrame, mean: pd.DataFrame, arrays: Arrays
 ) -> dict[str, pd.DataFrame]:
     """Return the tables that ``BlockSummary`` describes, with only the candidates' cells."""
     of_cells = table_of(arrays, "cell", candidates["cell"].to_numpy())[["stand", "is_mixed"]]
@@ -226,7 +222,7 @@ def _sample_tables(
     places = table_of(arrays, "cell", offered)
     return {
         "candidate": candidates.assign(cell=row_among_offered),
-        "metrics": metrics.iloc[places["source_row"]],
+        "metrics": table_of(arrays, "metrics", offered),
         "mean": mean.iloc[offered],
         "place": places[["row", "column", "stand"]],
     }

@@ -34,12 +34,11 @@ class MappedBlock:
     """The predictions of one block's cells, and of a margin of ``REACH`` cells around it.
 
     A ``Piece`` (see ``io.workspace``) holds saved arrays, named by table and column, as in
-    ``"cell row"``. This one has three tables, with a row for each cell that could be predicted.
-    ``map`` has every attribute, its ``_se``, ``APPLICABILITY`` and ``INVENTORIED``. ``covariate``
-    has the model's covariates, if any. ``cell`` has:
+    ``"cell row"``. This one has four tables, with a row for each cell that could be predicted.
+    ``map`` has every attribute, its ``_se``, ``APPLICABILITY`` and ``INVENTORIED``. ``metrics``
+    has the lidar's metrics, and ``covariate`` the model's covariates, if any. ``cell`` has:
 
     - ``row`` and ``column``, in the block with its margin;
-    - ``source_row``, the cell's place among those that ``read_metrics`` gives;
     - ``stand``, the position of the stand that holds most of it, or -1;
     - ``is_mixed``, true if it straddles the boundary of a stand;
     - ``cover``, as a share of the greatest on the plots;
@@ -50,8 +49,6 @@ class MappedBlock:
     grid: Grid
     """The block without its margin."""
     piece: Piece
-    read_metrics: CellReader | None
-    """Reads the block's lidar metrics again. None after ``CellMaps.without_sources``."""
     parcels: Sequence[shapely.Geometry] = ()
     """The outlines that made up the inventory when it was mapped, within the block's margin. They
     are the neighbours of any polygon that is estimated later."""
@@ -78,7 +75,7 @@ class CellMaps:
     """Whether some of the lidar is there only for the sake of the plots."""
     notes: list[Note]
     metrics: Sequence[str]
-    """The columns that the blocks' ``read_metrics`` gives."""
+    """The columns of the blocks' table ``metrics``."""
     faulty_land: Mapping[str, shapely.Geometry] = field(default_factory=dict)
     """The land on which each covariate was left out for a fault, by the name of its file."""
     cut_land: shapely.Geometry | None = None
@@ -86,7 +83,7 @@ class CellMaps:
 
     def without_sources(self) -> "CellMaps":
         """Return a copy that can only be ``read``, and is far smaller to send to a worker."""
-        blocks = [replace(block, read_metrics=None, parcels=()) for block in self.blocks]
+        blocks = [replace(block, parcels=()) for block in self.blocks]
         return replace(self, blocks=blocks, sources=(), faulty_land={}, cut_land=None)
 
     def has(self, name: str) -> bool:
@@ -158,11 +155,11 @@ def predict_cells(
     job = partial(_predict_block, model.without_trees(), sources, clips, workspace)
     blocks, counts = [], _CellCounts(Counter(), Counter(), Counter())
     results = run_all(job, calls, compute, "Mapping")
-    for (grid, read_metrics, nearby), (piece, block_counts) in zip(calls, results, strict=True):
+    for (grid, _, nearby), (piece, block_counts) in zip(calls, results, strict=True):
         counts += block_counts
         if piece is not None:
             parcels = nearby.parcels["outline"].iloc[nearby.in_all].tolist()
-            blocks.append(MappedBlock(grid, piece, read_metrics, parcels))
+            blocks.append(MappedBlock(grid, piece, parcels))
     _require_mapped_cells(counts)
     cell_count, has_clips = counts.cells["mapped"], clips is not None
     stand_ids = land.areas.loc[land.areas["kind"] == "stand", "name"].tolist()
@@ -202,7 +199,6 @@ def _predict_block(
     columns = {
         "row": cells.row.astype(np.int32),
         "column": cells.column.astype(np.int32),
-        "source_row": np.arange(len(cells), dtype=np.int32),
         "stand": stand.astype(np.int32),
         "is_mixed": (stand >= 0) & ((shares[land.in_all] >= WHOLE).sum(axis=0) == 0),
         "is_own": in_block & ~is_clipped,
@@ -214,6 +210,7 @@ def _predict_block(
         workspace,
         grid,
         X=X[is_complete].reset_index(drop=True),
+        metrics=list(metrics),
         table=pd.DataFrame(columns)[is_complete],
         is_inventoried=is_inventoried[is_complete],
         in_block=in_block[is_complete],
@@ -228,14 +225,16 @@ def _predicted_piece(
     grid: Grid,
     *,
     X: pd.DataFrame,
+    metrics: list[str],
     table: pd.DataFrame,
     is_inventoried: NDArray[np.bool_],
     in_block: NDArray[np.bool_],
 ) -> Piece:
     """Return the piece of a ``MappedBlock``, which is predicted unless the workspace has it.
 
-    The keyword arguments have a row for each cell that can be predicted. ``table`` becomes the
-    piece's table ``cell``. The piece also counts the block's flagged cells, by the reason.
+    ``metrics`` names the lidar's columns of ``X``. The other keyword arguments have a row for each
+    cell that can be predicted, and ``table`` becomes the piece's table ``cell``. The piece also
+    counts the block's flagged cells, by the reason.
     """
 
     def predict() -> tuple[Arrays, dict[str, int]]:
@@ -248,7 +247,8 @@ def _predicted_piece(
         }
         cover = model.relative_cover(X).astype(np.float32)
         covariates, cell = X[model.covariate_columns], table.assign(cover=cover)
-        return as_arrays({"map": maps, "covariate": covariates, "cell": cell}), flagged
+        tables = {"map": maps, "metrics": X[metrics], "covariate": covariates, "cell": cell}
+        return as_arrays(tables), flagged
 
     return workspace.piece(f"block-{digest(repr(grid), X, table, is_inventoried)}", predict)
 

@@ -100,8 +100,10 @@ class MetricRasters:
             meets = all(span.start < span.stop for span in _overlap(file.grid, window))
             if meets and bands.keys() & file.names:
                 self._read_into(bands, window, file)
-        row, column = np.nonzero(~np.isnan(values).all(axis=0))
-        table = pd.DataFrame(values[:, row, column].T, columns=list(names))
+        has_data = ~np.isnan(values).all(axis=0)
+        row, column = np.nonzero(has_data)
+        by_band = values.reshape(len(names), -1).compress(has_data.ravel(), axis=1)
+        table = pd.DataFrame(by_band.T, columns=list(names), copy=False)
         return Cells(window, row, column), table
 
     @cached_property
@@ -125,7 +127,8 @@ class MetricRasters:
         with opened_raster(file.path) as raster:
             read = raster.read([band + 1 for band in bands], window=window, masked=True)
             scales, offsets = raster.scales, raster.offsets
-        for band, stored in zip(bands, read.astype(float).filled(np.nan), strict=True):
+        for band, masked in zip(bands, read, strict=True):
+            stored = masked.astype(float).filled(np.nan)
             # Every huge value becomes the one that ``SURE_FILLS`` lists.
             stored = np.where(abs(stored) > MAX_VALUE, LOWEST_FLOAT, stored)
             scaled = stored * scales[band] + offsets[band]

@@ -13,6 +13,9 @@ from standwise.models.frame import Floats, Indices
 
 MAX_PLOTS_FOR_LEAVE_ONE_OUT = 300
 DEFAULT_FOLDS = 10
+MAX_PLOTS_FOR_DEFAULT_FOLDS = 5000
+FOLDS_OF_LARGE_SURVEY = 5
+"""With thousands of plots, four fifths of them give nearly as good a model as nine tenths."""
 PLOTS_PER_SPREAD_FOLD = 3
 """Leaving out so many unlike plots scores a model within about 1% of leaving out single ones."""
 MIN_PLOTS_FOR_SPREAD_FOLDS = 90
@@ -23,7 +26,8 @@ def make_folds(
 ) -> NDArray[np.int64]:
     """Return the fold of each of ``n`` plots, numbered from zero. A group is never split.
 
-    By default each plot or group is a fold by itself, but above 300 plots there are ten folds.
+    By default each plot or group is a fold by itself, but above 300 plots there are ten folds, and
+    above 5,000 there are five.
 
     >>> make_folds(4, groups=["b", "a", "b", "c"]).tolist()
     [1, 0, 1, 2]
@@ -38,7 +42,7 @@ def make_folds(
             f"and there {'is one' if count else 'are none'}. Add plots, or choose another 'group'."
         )
     if folds is None and n > MAX_PLOTS_FOR_LEAVE_ONE_OUT:
-        folds = DEFAULT_FOLDS
+        folds = DEFAULT_FOLDS if n <= MAX_PLOTS_FOR_DEFAULT_FOLDS else FOLDS_OF_LARGE_SURVEY
     if folds is None or folds >= count:
         return group_of_plot.astype(np.int64)
     fold_of_group = np.random.default_rng(seed).permutation(count) % folds

@@ -56,8 +56,8 @@ class Kriging:
     design
         X. Without it the mean is zero, which is simple kriging.
     regression
-        The coefficients and R, if the regression was fitted to more than these observations. By
-        default it is fitted here, by generalised least squares.
+        The coefficients and an upper triangular R, if the regression was fitted to more than these
+        observations. By default it is fitted here, by generalised least squares.
     white
         W, if it has been computed already.
     """
@@ -81,7 +81,7 @@ class Kriging:
             self.coefficients, self._covariance_root = regression
             whitened_design = self.whiten(design)
             residuals = residuals - whitened_design @ self.coefficients
-            basis = whitened_design @ self._covariance_root
+            basis = blas.dtrmm(1.0, self._covariance_root, whitened_design, side=1)
         else:
             # Fit the regression by QR decomposition. With no design, all these arrays are empty.
             if design is not None:

@@ -57,6 +57,29 @@ def test_the_solution_is_that_of_the_full_matrices(land, divide):
     np.testing.assert_allclose(held_out.variance[rows], 1 / inverse.diagonal())
 
 
+@pytest.mark.parametrize("is_divided", [False, True])
+def test_a_few_units_and_a_whole_map_are_predicted_alike(land, divide, is_divided):
+    """They differ in the order of their products, and in their precision."""
+    if is_divided:
+        divide()
+    model = AutoRegressor().fit(land.plots, land.observed)
+    units = land.units.sample(10_000, replace=True, random_state=0)
+    for few, many in zip(model.predict(units[:8], True), model.predict(units, True), strict=True):
+        assert not few.equals(many[:8])
+        np.testing.assert_allclose(few, many[:8], rtol=1e-4)
+
+
+def test_a_fit_serves_for_areas_as_a_new_one_would(land, divide):
+    divide()
+    model = AutoRegressor().fit(land.plots, land.observed)
+    before = model.predict(land.plots, True)
+    reused, new = model.as_fit_for_areas(), AutoRegressor(for_areas=True)
+    new.fit(land.plots, land.observed)
+    assert np.array_equal(reused.error_correlation_root_, new.error_correlation_root_)
+    assert np.array_equal(reused.predict(land.plots, True), new.predict(land.plots, True))
+    assert np.array_equal(before, model.predict(land.plots, True))
+
+
 def test_maps_and_errors_are_close_to_the_exact_ones(land, divide, monkeypatch):
     monkeypatch.setattr("standwise.models.gaussian_process.variances.PATCH_PLOTS", 200)
     found = []

@@ -5,6 +5,7 @@ too few plots (see ``attribute``). The package's docstring introduces the other 
 """
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -199,14 +200,10 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
         if "group" in plots:
             groups, _ = pd.factorize(plots["group"], use_na_sentinel=False)
         posterior, held_out = self._solve(groups)
-        for (name, process), predicted in zip(self._processes.items(), held_out, strict=True):
-            weights = pooling[name].to_numpy() if pooling is not None and name in pooling else None
-            self.models_[name] = calibrate(process, predicted, weights, self.for_areas)
-        self._posterior = replace(posterior, processes=list(self._processes.values()))
+        self._calibration = y, held_out, pooling
+        self._calibrate(posterior)
 
         held_out_means = self._held_out_means(held_out)
-        if self.for_areas:
-            self.error_correlation_root_ = correlation_root(self._held_out_errors(y, held_out))
         self.stacking_: Stacking | None = None
         if self.extra_trees and not self.for_areas:
             self.stacking_, held_out_means = Stacking.fit(
@@ -220,6 +217,29 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             if canopy and name in held_out_means
         }
         return self
+
+    def as_fit_for_areas(self) -> Self | None:
+        """Return a copy whose ``summed_errors`` are those of a new fit ``for_areas``.
+
+        It is None for a model that was opened from a file, which has no held-out predictions.
+        """
+        if not hasattr(self, "_calibration"):
+            return None
+        other = copy(self)
+        other.for_areas, other.stacking_, other.models_ = True, None, dict(self.models_)
+        vars(other).pop("_leaf_means", None)
+        other._calibrate(self._posterior)
+        return other
+
+    def _calibrate(self, posterior: Posterior) -> None:
+        """Give the solved processes the factors that their held-out predictions call for."""
+        y, held_out, pooling = self._calibration
+        for (name, process), predicted in zip(self._processes.items(), held_out, strict=True):
+            weights = pooling[name].to_numpy() if pooling is not None and name in pooling else None
+            self.models_[name] = calibrate(process, predicted, weights, self.for_areas)
+        self._posterior = replace(posterior, processes=list(self._processes.values()))
+        if self.for_areas:
+            self.error_correlation_root_ = correlation_root(self._held_out_errors(y, held_out))
 
     @one_blas_thread()
     def predict(self, X: ArrayLike, return_std: bool = False) -> Any:

@@ -159,16 +159,17 @@ class Kernel:
         xy_m = frame.positions(units)
         return KernelInputs(canopy, terrain, xy_m, stand, noise, covariates, gap_variance)
 
-    def between(self, first: KernelInputs, second: KernelInputs) -> Floats:
+    def between(self, first: KernelInputs, second: KernelInputs, dtype: type = float) -> Floats:
         """Return the stack of two sets of different units, with a row for each of the first."""
-        stack = np.zeros((len(self.components), len(first), len(second)))
+        stack = np.zeros((len(self.components), len(first), len(second)), dtype)
         matrices = dict(zip(self.components, stack, strict=True))
-        np.matmul(first.canopy, second.canopy.T, out=matrices["linear"])
-        np.matmul(first.terrain, second.terrain.T, out=matrices["terrain"])
+        np.matmul(first.canopy, second.canopy.T, out=matrices["linear"], dtype=dtype)
+        if self.terrain_predictors:
+            np.matmul(first.terrain, second.terrain.T, out=matrices["terrain"], dtype=dtype)
         # Matérn 3/2 is (1 + d) exp(-d). It follows a step or a knee in the data, where a Gaussian
         # kernel would overshoot. The distances come from |a - b|² = |a|² + |b|² - 2 a·b.
-        distance = (second.canopy**2).sum(axis=1) - 2 * matrices["linear"]
-        distance += (first.canopy**2).sum(axis=1)[:, None]
+        distance = np.vecdot(second.canopy, second.canopy).astype(dtype) - 2 * matrices["linear"]
+        distance += np.vecdot(first.canopy, first.canopy).astype(dtype)[:, None]
         if self.terrain_weight:
             distance += self.terrain_weight * cdist(first.terrain, second.terrain, "sqeuclidean")
         np.sqrt(np.abs(distance, out=distance), out=distance)
@@ -177,9 +178,12 @@ class Kernel:
             np.matmul(first.covariates, second.covariates.T, out=matrices["covariates"])
             np.multiply(matrices["covariates"], matrices["matern"], out=matrices["interaction"])
         if first.stand is not None and second.stand is not None:
-            matrices["stand"][:] = (first.stand[:, None] == second.stand) & (second.stand >= 0)
+            # Two units in no stand must not match, so one side has -2 in place of -1.
+            matrices["stand"][:] = first.stand[:, None] == np.where(
+                second.stand < 0, -2, second.stand
+            )
         if self.ranges_m and first.xy_m is not None and second.xy_m is not None:
-            distance_m = cdist(first.xy_m, second.xy_m)
+            distance_m = cdist(first.xy_m, second.xy_m).astype(dtype, copy=False)
             for name, range_m in self.ranges_m.items():
                 # The limit spares exp its slow underflow, and puts a NaN coordinate near nothing.
                 np.exp(np.fmax(distance_m / -range_m, -50), out=matrices[name])

@@ -17,11 +17,15 @@ from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.attribute import AttributeProcess, CrossValidated
 from standwise.models.gaussian_process.kernel import KernelInputs
 from standwise.models.gaussian_process.power_law import Canopy
-from standwise.models.gaussian_process.solver import Block, Solution, Solver
+from standwise.models.gaussian_process.solver import Block, ErrorVariance, Solution, Solver
 
 UNITS_PER_STACK = 192
 """A stack of so many units stays in the processor's cache."""
 UNITS_PER_BACK_TRANSFORM = 4096
+MIN_SINGLE_PRECISION_UNITS = 10_000
+"""So many units are predicted in single precision, which takes half the time."""
+MIN_SINGLE_PRECISION_NOISE_SHARE = 3e-4
+"""That needs noise of this share of the variance, or the standard errors could be off by 0.1%."""
 
 
 @dataclass(frozen=True)
@@ -93,9 +97,12 @@ class Posterior:
         if not self.processes:
             return means, errors
         blocks = self.solver.blocks.locate(units, self.solver.plots)
+        dtype = np.float32 if self._suits_single_precision(len(units)) else np.float64
         for block in np.unique(blocks):
             rows = np.flatnonzero(blocks == block)
-            means[:, rows], errors[:, rows] = self._predict_transformed(units.take(rows), block)
+            means[:, rows], errors[:, rows] = self._predict_transformed(
+                units.take(rows), block, dtype
+            )
         for process, mean, error in zip(self.processes, means, errors, strict=True):
             if process.trend:
                 assert canopy is not None
@@ -105,7 +112,16 @@ class Posterior:
                 mean[span], error[span] = process.back(mean[span], variance=error[span])
         return means, errors
 
-    def _predict_transformed(self, units: KernelInputs, number: int) -> tuple[Floats, Floats]:
+    def _suits_single_precision(self, unit_count: int) -> bool:
+        """Return whether there are many units, and the equations are well enough conditioned."""
+        terms = [*self.processes, *(term for terms in self.terms for term, _ in terms)]
+        shares = (term.variances["noise"] / sum(term.variances.values()) for term in terms)
+        are_many = unit_count >= MIN_SINGLE_PRECISION_UNITS
+        return are_many and min(shares) > MIN_SINGLE_PRECISION_NOISE_SHARE
+
+    def _predict_transformed(
+        self, units: KernelInputs, number: int, dtype: type
+    ) -> tuple[Floats, Floats]:
         """Return the means and variances of units in one block, on the transformed scales."""
         solver, block = self.solver, self.solver.block(number)
         kernel_variances = solver.variance_table(self.processes)
@@ -114,26 +130,31 @@ class Posterior:
 
         sources, source_of, scales = self._variance_sources()
         source_variances = solver.variance_table([process for process, _ in sources])
-        systems = [
-            solver.kriging(process, solution.regression, block) for process, solution in sources
+        errors = [
+            ErrorVariance(solver.system(process, block), solution.regression, len(units), dtype)
+            for process, solution in sources
         ]
+        weights_by_component = weights_by_component.astype(dtype)
+        plot_features, component_weights = (
+            block.features.astype(dtype),
+            source_variances.astype(dtype),
+        )
 
         means = np.empty((len(self.processes), len(units)))
         variances = np.empty((len(sources), len(units)))
         for start in range(0, len(units), UNITS_PER_STACK):
             span = slice(start, start + UNITS_PER_STACK)
             batch = units.take(span)
-            features = solver.features(batch)
-            stack = solver.kernel.between(batch, block.plots)
-            solver.make_local(stack, features, block.features)
+            exact_features = solver.features(batch)
+            features = exact_features.astype(dtype, copy=False)
+            stack = solver.kernel.between(batch, block.plots, dtype)
+            solver.make_local(stack, features, plot_features)
             local_means = (stack @ weights_by_component).sum(axis=0)
-            means[:, span] = (local_means + features @ coefficients).T
-            with_plots = np.tensordot(source_variances, stack, 1)
-            priors = source_variances @ solver.local_diagonal(batch, features)
-            for row, (kriging, known) in enumerate(systems):
-                _, variances[row, span] = kriging.predict(
-                    with_plots[row][:, known], priors[row], features
-                )
+            means[:, span] = (local_means + exact_features @ coefficients).T
+            with_plots = np.tensordot(component_weights, stack, 1)
+            priors = source_variances @ solver.local_diagonal(batch, exact_features)
+            for row, error in enumerate(errors):
+                variances[row, span] = error.of(with_plots[row], priors[row], features)
         # Only the variance beyond the noise is shared. Each attribute keeps its own noise.
         variances -= source_variances[:, noise, None] * units.noise
         variances = variances[source_of] * scales[:, None]

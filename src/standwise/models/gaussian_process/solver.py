@@ -85,6 +85,38 @@ class BlockSystem(NamedTuple):
         return Kriging(self.local_covariance, self.detrended, self.features, regression, self.white)
 
 
+class ErrorVariance:
+    """Gives the kriging variances of one attribute in one block, in the notation of ``kriging``.
+
+    Unlike a ``Kriging``, it prepares only what its number of units repays, and it can work in
+    single precision throughout.
+    """
+
+    def __init__(
+        self, system: BlockSystem, regression: Regression, unit_count: int, dtype: type
+    ) -> None:
+        self._known = system.known
+        self._white = np.asfortranarray(system.white, dtype)
+        self._root = np.asfortranarray(regression.covariance_root, dtype)
+        self._times_triangle = blas.get_blas_funcs("trmm", dtype=dtype)
+        self._features = np.asfortranarray(system.features, dtype)
+        # X'S⁻¹c is (WX)'Wc, and also X'(W'Wc), which is quicker for fewer units than features.
+        self._are_features_whitened = unit_count > len(self._root)
+        if self._are_features_whitened:
+            self._features = self._times_triangle(1.0, self._white, self._features, lower=True)
+
+    def of(self, with_plots: Floats, priors: Floats, features: Floats) -> Floats:
+        """Return v - c'S⁻¹c + d'Vd, given each unit's c with all the block's plots, its v and x."""
+        whitened = self._times_triangle(1.0, self._white, with_plots[:, self._known].T, lower=True)
+        weights = whitened
+        if not self._are_features_whitened:
+            weights = self._times_triangle(1.0, self._white, whitened, lower=True, trans_a=True)
+        gaps = features - weights.T @ self._features
+        of_regression = self._times_triangle(1.0, self._root, gaps.T, trans_a=True)
+        explained = np.vecdot(whitened.T, whitened.T)
+        return np.maximum(priors - explained + np.vecdot(of_regression.T, of_regression.T), 0)
+
+
 @dataclass(frozen=True)
 class Solver:
     """The plots, with the blocks and features that all attributes share."""
@@ -152,7 +184,7 @@ class Solver:
         self, process: AttributeProcess, regression: Regression, block: Block
     ) -> tuple[Kriging, Indices | slice]:
         """Return one block's kriging system, and which of the block's plots are in it."""
-        system = self._system(process, block)
+        system = self.system(process, block)
         return system.kriging(regression), system.known
 
     def solve(
@@ -168,7 +200,7 @@ class Solver:
         held_out = np.zeros((len(processes), len(CrossValidated._fields), len(self.plots)))
         for block in map(self.block, range(len(self.blocks))):
             for number, process in enumerate(processes):
-                system = self._system(process, block)
+                system = self.system(process, block)
                 if len(self.blocks) == 1:  # the regression needs no pass of its own
                     regressions.append(self._regression(process, system.cross_products()))
                 kriging, rows = system.kriging(regressions[number]), block.rows[system.known]
@@ -191,7 +223,7 @@ class Solver:
         cross_products = np.zeros((len(processes), size, size))
         for block in map(self.block, range(len(self.blocks))):
             for process, products in zip(processes, cross_products, strict=True):
-                products += self._system(process, block).cross_products()
+                products += self.system(process, block).cross_products()
         return list(map(self._regression, processes, cross_products))
 
     def _regression(self, process: AttributeProcess, cross_products: Floats) -> Regression:
@@ -202,7 +234,7 @@ class Solver:
         root = whitener(of_features + np.diag(np.repeat(1 / prior, self._feature_counts))).T
         return Regression(root @ (with_attribute @ root), root)
 
-    def _system(self, process: AttributeProcess, block: Block) -> BlockSystem:
+    def system(self, process: AttributeProcess, block: Block) -> BlockSystem:
         """Return one attribute's equations in a block, without the plots that lack it."""
         covariance = np.tensordot(self.variance_table([process])[0], block.local_stack, 1)
         known: Indices | slice = slice(None)

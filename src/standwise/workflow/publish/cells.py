@@ -10,7 +10,7 @@ import shapely
 
 from standwise.estimation.estimates import Estimates
 from standwise.inventory.maps import APPLICABILITY, CellMaps, MappedBlock
-from standwise.io.checkpoints import as_arrays, digest
+from standwise.io.checkpoints import digest
 from standwise.io.manifests import checksum
 from standwise.notes import Note, listing
 from standwise.report.content import Content
@@ -122,9 +122,7 @@ def _write_stands(folder: Path, maps: CellMaps) -> list[str]:
 def _write_block(file: BlockFile, block: MappedBlock, map_names: Sequence[str]) -> None:
     """Write a block's cells with their maps and covariates, and their metrics from the lidar."""
     arrays = block.piece.arrays
-    assert block.read_metrics is not None
-    _, metrics = block.read_metrics()
     names = [f"cell {name}" for name in CELL_COLUMNS] + [f"map {name}" for name in map_names]
     names += [name for name in arrays if name.startswith("covariate ")]
-    of_lidar = as_arrays({"metrics": metrics[list(file.metrics)].iloc[arrays["cell source_row"]]})
-    file.write({name: arrays[name] for name in names} | of_lidar)
+    names += [f"metrics {name}" for name in file.metrics]
+    file.write({name: arrays[name] for name in names})

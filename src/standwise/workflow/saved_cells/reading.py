@@ -20,9 +20,8 @@ from scipy.spatial import KDTree
 from standwise.errors import InputError
 from standwise.estimation.stand_errors import StandErrors
 from standwise.execution import Compute, run_all
-from standwise.grid import Cells, Grid
 from standwise.inventory.maps import INVENTORIED, CellMaps, MappedBlock
-from standwise.io.checkpoints import Arrays, table_of
+from standwise.io.checkpoints import Arrays, as_arrays, table_of
 from standwise.io.manifests import RUN_RECORD, checksum
 from standwise.io.workspace import Piece, Workspace
 from standwise.models.areas import Land
@@ -84,8 +83,7 @@ class SavedResults:
         blocks, cell_count = [], 0
         for (file, _), piece, mapped in zip(calls, pieces, parcels, strict=True):
             if own_count := int(piece.arrays["cell is_own"].sum()):
-                read = partial(_read_predictors, file.grid, piece, index.metrics)
-                blocks.append(MappedBlock(file.grid.padded(-REACH), piece, read, mapped))
+                blocks.append(MappedBlock(file.grid.padded(-REACH), piece, mapped))
                 cell_count += own_count
         columns = Columns(model.crs, model.unit_m, pd.DataFrame(), index.stand_columns)
         return CellMaps(
@@ -143,22 +141,11 @@ def _read_block(workspace: Workspace, file: BlockFile, bounds: np.ndarray) -> Pi
         margin = REACH + 1  # A point on a cell's edge may be taken to lie in either cell.
         with _reading([file.path, *file.metric_rasters]):
             arrays = file.read((top - margin, bottom + margin), (left - margin, right + margin))
-        source_rows = np.arange(len(arrays["cell row"]))
-        return arrays | {
-            "cell source_row": source_rows,
-            f"map {INVENTORIED}": arrays["cell is_own"],
-        }, None
+        # No raster is at hand to read the covariates from, so they count among the metrics.
+        covariates = as_arrays({"metrics": table_of(arrays, "covariate")})
+        return arrays | covariates | {f"map {INVENTORIED}": arrays["cell is_own"]}, None
 
     return workspace.piece(file.path.stem, read)
-
-
-def _read_predictors(
-    grid: Grid, piece: Piece, metrics: Sequence[str]
-) -> tuple[Cells, pd.DataFrame]:
-    """Return a block's cells with their metrics and covariates, as the lidar's reader would."""
-    arrays = piece.arrays
-    cells = Cells(grid, arrays["cell row"].astype(np.int64), arrays["cell column"].astype(np.int64))
-    return cells, table_of(arrays, "metrics")[list(metrics)].join(table_of(arrays, "covariate"))
 
 
 @contextmanager
