@@ -2,8 +2,8 @@
 
     python benchmarks/remote.py [--folder FOLDER]
 
-The lidar is the real `bcts` strip, mirrored to 80 ha, as tiles, as COPC and as EPT. A server on the
-loopback address stands for the web. With ``--folder``, the files are kept for the next run.
+The lidar is the real `bcts` strip, mirrored to 1 km², as tiles, as COPC and as EPT. A server on
+the loopback address stands for the web. With ``--folder``, the files are kept for the next run.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import geopandas as gpd
@@ -18,6 +19,7 @@ import laspy
 import numpy as np
 import pandas as pd
 import shapely
+from laspy.copc import load_octree_for_query
 from lidar_data import mirrored_strip, prepared
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests/helpers"))
@@ -82,15 +84,26 @@ def report_metrics(folder: Path) -> None:
 
 def report_bytes(folder: Path) -> None:
     shares = pd.read_json(folder / "shares.json", typ="series", convert_axes=False)
-    print("Bytes fetched for one stand, over its own bytes (target: 3)")
-    for form in ("COPC", "EPT"):
-        ratios = []
-        for area_ha in STANDS_HA:
-            with serving(folder) as site:
-                metrics_of(f"{site.url}/{FORMS[form]}", folder / f"{area_ha}.gpkg")
-            own_bytes = shares[str(area_ha)] * size_of(folder, form)
-            ratios.append(f"{area_ha} ha: {site.bytes_sent / own_bytes:.2f}")
-        print(f"  {form:6}{', '.join(ratios)}")
+    print("Bytes fetched for one stand, over those of its returns and of its nodes (target: 3)")
+    for form, area_ha in product(("COPC", "EPT"), STANDS_HA):
+        land = folder / f"{area_ha}.gpkg"
+        with serving(folder) as site:
+            metrics_of(f"{site.url}/{FORMS[form]}", land)
+        of_returns = shares[str(area_ha)] * size_of(folder, form)
+        sent, of_nodes = site.bytes_sent, node_bytes(folder, land)
+        ratios = f"{sent / of_returns:.2f} and {sent / of_nodes:.2f}"
+        print(f"  {form:6}{area_ha:3} ha: {sent / 1e6:5.1f} MB, {ratios}")
+
+
+def node_bytes(folder: Path, land: Path) -> int:
+    """The size of the nodes that hold the stand's returns, which any reader has to fetch."""
+    west, south, east, north = gpd.read_file(land).total_bounds
+    with laspy.CopcReader.open(folder / FORMS["COPC"]) as reader:
+        box = laspy.Bounds(np.array([west, south]), np.array([east, north])).ensure_3d(
+            reader.header.mins, reader.header.maxs
+        )
+        nodes = load_octree_for_query(reader.source, reader.copc_info, reader.root_page, box)
+    return sum(node.byte_size for node in nodes)
 
 
 def seconds_of(source: object) -> float:

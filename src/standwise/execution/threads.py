@@ -12,7 +12,7 @@ from threadpoolctl import ThreadpoolController
 from standwise.execution.processes import InProcess
 
 MAX_THREADS = 8
-MAX_WAITING_THREADS = 24
+MAX_WAITING_THREADS = 48
 
 Argument = TypeVar("Argument")
 Outcome = TypeVar("Outcome")

@@ -82,9 +82,9 @@ def node_location(location: Location, node: Node) -> Location:
 
 
 def read_node_header(location: Location, node: Node) -> FileHeader:
-    """Return the header of a node's file."""
+    """Return the header of a node's file, from a glance."""
     try:
-        return read_header(node_location(location, node))
+        return read_header(node_location(location, node), is_glance=True)
     except RangesIgnoredError:  # A tree is made of small files, so that it needs no ranges.
         header, _ = load_node(location, node)
         return header

@@ -16,7 +16,14 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from standwise.errors import InputError
 from standwise.grid import Bounds
-from standwise.io.las.chunks import Chunk, damage_error, evenly_spaced, read_chunks, split_pieces
+from standwise.io.las.chunks import (
+    TABLE_POINTER_BYTES,
+    Chunk,
+    damage_error,
+    evenly_spaced,
+    read_chunks,
+    split_pieces,
+)
 from standwise.io.las.octree import (
     COPC_HIERARCHY_RECORD,
     COPC_INFO,
@@ -123,7 +130,7 @@ class FileHeader:
 def read_header(path: Location, is_glance: bool = False) -> FileHeader:
     """Read the header of a file. Raise ``InputError`` if it cannot be read or is damaged.
 
-    A glance tells where the file lies, in few requests. It does not look for the points.
+    A glance tells where the file lies, mostly in one request. Of the points it sees only the first.
     """
     with open_stream(path) as stream:
         header = read_stream_header(path, stream, version_of(stream), is_glance)
@@ -152,6 +159,8 @@ def read_stream_header(
     chunks = []
     if not is_glance and (count > 0 or file_size > start + MAX_EMPTY_BYTES):
         chunks = read_chunks(path, stream, start, count, header.point_format.size, laszip)
+    elif count > 0 and start + TABLE_POINTER_BYTES + header.point_format.size <= file_size:
+        chunks = [Chunk(start + TABLE_POINTER_BYTES * bool(laszip), header.point_format.size, 1)]
     (west, south, lowest), (east, north, highest) = header.mins.tolist(), header.maxs.tolist()
     projection, hierarchy = _read_records(path, stream, header, file_size)
     stream.seek(0)

@@ -74,6 +74,10 @@ def sampled_from(header: FileHeader, nodes: Sequence[Node]) -> FileHeader:
     if header.octree.is_ept:
         headers = in_waiting_threads(partial(read_node_header, header.path), sample)
         times = tuple(sorted(time for node_header in headers for time in node_header.times))
+        # The sparse points near the root take far more room each than these do.
+        size = sum(node_header.version.size for node_header in headers)
+        per_point = size / sum(node.count for node in sample)
+        header = replace(header, octree=replace(header.octree, bytes_per_point=per_point))
     else:
         with open_stream(header.path, header.version) as stream:
             times = sample_times(stream, sample, header.point_format)
