@@ -248,6 +248,8 @@ class Provenance:
     """A value of x, y and z that the file can store. All others are whole steps from it."""
     fingerprint: str
     flight: Flight
+    is_part: bool = False
+    """Whether its pieces are nodes of an octree. Those near the root span much other land."""
 
     def tolerance(self, other: "Provenance") -> list[int]:
         """Return how many ticks apart two files may put the same return, in x, y and z."""

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from standwise.io.remote.address import Location, as_location
+
 WORK_FOLDER = ".standwise"
 RUN_RECORD = "run.json"
 
@@ -65,10 +67,10 @@ def read_manifests(output: Path, command: str) -> list[Manifest]:
     return [*manifests, _manifest_in_record(output)] if command in ("run", "*") else manifests
 
 
-def recorded_inputs(output: Path) -> list[Path]:
-    """Return the input files that ``run.json`` lists, or none if it is absent or damaged."""
+def recorded_inputs(output: Path) -> list[Location]:
+    """Return the inputs that ``run.json`` lists, or none if it is absent or damaged."""
     record = _read_json(output / RUN_RECORD)
-    return list(map(Path, record.get("inputs", ()))) if isinstance(record, dict) else []
+    return list(map(as_location, record.get("inputs", ()))) if isinstance(record, dict) else []
 
 
 def recorded_settings(output: Path) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from standwise.io.manifests import (
     read_manifests,
     recorded_inputs,
 )
+from standwise.io.remote.address import Location, resolved
 from standwise.notes import listing
 from standwise.progress import tell_notes
 
@@ -101,7 +102,7 @@ def protect_inputs(output: Path, names: Iterable[str], inputs: Iterable[Path]) -
         )
 
 
-def protect_run(output: Path, inputs: Iterable[Path]) -> None:
+def protect_run(output: Path, inputs: Iterable[Location]) -> None:
     """Refuse to apply a model in the folder of a run, unless that only repeats the run.
 
     It does so if all the ``inputs``, the model among them, are the run's own inputs or results.
@@ -110,7 +111,7 @@ def protect_run(output: Path, inputs: Iterable[Path]) -> None:
     if "model.json" not in results or not (output / "model.json").is_file():
         return
     own_files = [*(output / name for name in results), *recorded_inputs(output)]
-    if not {path.resolve() for path in inputs} <= {path.resolve() for path in own_files}:
+    if not set(map(resolved, inputs)) <= set(map(resolved, own_files)):
         raise InputError(
             f"{output} holds the results of a run with another model, lidar or stands, which would "
             "be replaced. Choose another output folder. Nothing there was altered."

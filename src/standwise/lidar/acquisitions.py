@@ -19,6 +19,7 @@ from standwise.cloud import (
     GROUND,
     MAX_ACQUISITION_GAP_DAYS,
     NO_DAY,
+    STANDARD_TIME_ZERO,
     Columns,
     Flight,
     Provenance,
@@ -78,13 +79,25 @@ def _acquisitions_of(source: Provenance, load: Callable[[], SortedCloud]) -> Ite
     day_ranges = [
         (int(run_days[0]), int(run_days[-1]))
         for run_days, run_counts in runs
-        if run_counts.sum() > MIN_ACQUISITION_SHARE * len(day)
+        if run_counts.sum() > MIN_ACQUISITION_SHARE * len(day) or _is_own_flight(source, run_days)
     ]
     for number, (first_day, last_day) in enumerate(day_ranges):
         # A flight is described by its GPS times, for which noon of the first and last day will do.
         noons_s = [(first_day + 0.5) * DAY_S, (last_day + 0.5) * DAY_S]
         flight = Flight.of(noons_s, source.flight.created)
         yield replace(source, flight=flight), partial(_load_acquisition, load, day_ranges, number)
+
+
+def _is_own_flight(source: Provenance, days: NDArray[np.int64]) -> bool:
+    """Return whether some days are those on which an octree was flown over the land that is read.
+
+    In the nodes near its root, that flight may have very few of the returns, and yet is no fault.
+    """
+    sampled = source.flight.days
+    if not (source.is_part and sampled and len(days)):
+        return False
+    usual_day = (sampled[len(sampled) // 2] - STANDARD_TIME_ZERO).days
+    return bool(abs(days - usual_day).min() <= MAX_ACQUISITION_GAP_DAYS)
 
 
 def _load_acquisition(

@@ -144,7 +144,7 @@ def apply(
     ]
     files += within_files(within)
     # The results have the names of a run's, and must not replace a run on other inputs.
-    protect_run(out, [*files, *map(Path, source.info.fingerprints)])
+    protect_run(out, [*files, *as_locations(source.info.fingerprints)])
     replaces = apply_files(saved, source, boundaries)
     with staged(out, "run", files, replaces) as folder, shared_pool(job.compute):
         source = with_peer_metrics(saved, source, cutoff, findings)

@@ -154,7 +154,7 @@ def edit_json(path, change):
     [
         ("ept.json", {"dataType": "zstandard"}, "only 'laszip' can be read"),
         ("ept.json", {"bounds": None}, "does not describe an EPT tree"),
-        ("ept.json", {"points": 5}, "claims 5 points but its index lists 24,000"),
+        ("ept.json", {"points": 24_005}, "claims 24,005 points but its index lists 24,000"),
         ("ept.json", {"bounds": [0, 0, 0, 200, 200, 200]}, "not where its index says"),
         ("ept-hierarchy/0-0-0-0.json", {"1-5-0-0": 9}, "node that cannot exist"),
         ("ept-hierarchy/0-0-0-0.json", {"1-1-1-1": -1}, r"1-1-1-1\.json"),

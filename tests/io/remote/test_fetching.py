@@ -73,6 +73,12 @@ def test_a_lasting_failure_is_given_up(site, fault):
     assert site.failed == 1 + stores.MAX_RETRIES
 
 
+def test_an_answer_that_always_breaks_off_is_not_resumed_without_end(site):
+    site.fails_every, site.faults = 1, ("short",)
+    assert "broke off" in message_of_failure(signed(f"{site.url}/a.laz"), (0, 9000))
+    assert site.failed == 2 * (1 + stores.MAX_RETRIES)
+
+
 @pytest.mark.parametrize(
     ("status", "words"),
     [(401, "is denied"), (403, "renew the signature"), (404, "not exist"), (400, "error 400")],

@@ -2,10 +2,11 @@
 
 import laspy
 import numpy as np
+import pandas as pd
 import pyproj
 import pytest
 import shapely
-from clouds import CRS, SOUTH, WEST, cells_of, circles, forest, write_land
+from clouds import CRS, SOUTH, WEST, by_centre, cells_of, circles, forest, measure, write_land
 from octrees import write_ept, write_vpc
 
 from standwise.errors import InputError
@@ -23,7 +24,7 @@ def write_moved(path, crs, points=POINTS, recorded=None, z_unit_m=1.0):
     x, y = pyproj.Transformer.from_crs(CRS, crs, always_xy=True).transform(points["x"], points["y"])
     header = laspy.LasHeader(point_format=6)
     header.scales = [SCALES.get(crs, 0.001)] * 2 + [0.001]
-    header.offsets = [round(x.min(), 2), round(y.min(), 2), 0]
+    header.offsets = [round(x.mean(), 2), round(y.mean(), 2), 0]
     header.add_crs(pyproj.CRS(recorded or crs))
     las = laspy.LasData(header)
     las.x, las.y, las.z = x, y, points["z"].to_numpy() / z_unit_m
@@ -67,6 +68,24 @@ def test_a_moved_tree_and_moved_tiles_are_limited_to_the_land(tmp_path, expected
     corner = expected.query("x < 40 and y < 40")
     for source in (tree, write_vpc(tmp_path / "a.vpc", tiles)):
         assert_close(cells_of(source, tmp_path, names=NAMES, crs=CRS, within=land), corner)
+
+
+def test_a_tree_of_a_whole_province_gives_the_cells_of_one_stand(tmp_path, expected):
+    """Its upper nodes are 200 km wide, and their returns are of later years and other elevations."""
+    random = np.random.default_rng(0)
+    far = forest(seed=1, width=200, depth=200, density=1).assign(gps_time=4e8)
+    far[["x", "y"]] += random.uniform(-1e5, 1e5, (len(far), 2)).round()
+    far = far[np.hypot(far["x"] - WEST, far["y"] - SOUTH) > 1000].assign(z=900)
+    points = pd.concat([far, POINTS.assign(gps_time=3e8)])
+    tree = write_ept(
+        tmp_path / "tree", laspy.read(write_moved(tmp_path / "a.laz", "EPSG:3857", points))
+    )
+    land = write_land(tmp_path / "land.gpkg", shapely.box(40, 40, 100, 100))
+    cells = measure(tree, tmp_path / "cache", NAMES, crs=CRS, within=land)
+    assert cells.grid.shape == (3, 3)
+    assert_close(by_centre(cells), expected.query("40 < x < 100 and 40 < y < 100"))
+    assert not any("surveys overlap" in note for note in cells.notes)
+    assert cells.catalog.files[0].provenance.flight.dates.first.year == 2021
 
 
 def test_the_box_of_a_file_holds_its_slanted_outline(tmp_path):

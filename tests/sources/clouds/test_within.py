@@ -22,8 +22,10 @@ from clouds import (
 from octrees import FORMS, write_copc, write_forms
 
 from standwise import find_trees
+from standwise.cloud import DAY_S, Flight, Provenance, SortedCloud
 from standwise.errors import InputError
 from standwise.io.las import chunks, points
+from standwise.lidar.acquisitions import split_acquisitions
 from standwise.sources.clouds.job import Surfaces
 from standwise.workflow.measure import measure_plots, open_lidar
 
@@ -87,6 +89,19 @@ def test_an_octree_of_many_parts_has_no_node_decoded_twice(
     assert_same(cells_of(survey / "tree", tmp_path), whole)
     assert len(decoded) > 10
     assert sum(file.count for file in decoded) == len(POINTS)
+
+
+@pytest.mark.parametrize("is_part", [True, False])
+def test_the_lands_own_flight_is_no_fault_among_the_many_others_near_a_root(is_part):
+    days = np.array([2000] * 2 + [3000] * 500 + [4000] * 500, np.int16)
+    columns = {"day": days, "kind": np.zeros(len(days), np.uint8)}
+    cloud = SortedCloud(np.zeros(1, int), np.zeros(1, int), np.array([0, len(days)]), columns)
+    flight = Flight.of([2001 * DAY_S], created=None)
+    source = Provenance(0, (1, 1, 1), (0, 0, 0), "", flight, is_part)
+    counts = [
+        len(load().columns["day"]) for _, load in split_acquisitions([(source, lambda: cloud)])
+    ]
+    assert counts == ([2, 500, 500] if is_part else [500, 502])
 
 
 def test_the_land_may_be_in_another_crs_and_end_on_the_edges_of_cells(survey, whole, tmp_path):

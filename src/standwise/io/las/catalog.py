@@ -135,6 +135,7 @@ class LidarFile:
             offset=offset,
             fingerprint=self.fingerprint,
             flight=Flight.of(header.times, header.created, header.has_standard_time),
+            is_part=self.is_part,
         )
 
     def scaling(self, header: FileHeader) -> Scaling:

@@ -44,7 +44,8 @@ def find_nodes(header: FileHeader, is_wanted: SquareTest | None = None) -> list[
             raise damage_error(header.path, "the pages of its index lead in a circle")
         seen.update(page.key for page in pages)
     found = [nodes[key] for key in sorted(nodes)]
-    if is_wanted is None and (count := sum(node.count for node in found)) != header.count:
+    # The total in an ept.json may be out of date, which does no harm unless nodes are missing.
+    if is_wanted is None and (count := sum(node.count for node in found)) < header.count:
         raise damage_error(
             header.path, f"it claims {header.count:,} points but its index lists {count:,}"
         )

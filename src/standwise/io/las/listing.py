@@ -16,7 +16,7 @@ from standwise.io.files import CLOUD_SUFFIXES, RASTER_SUFFIXES, Paths, as_locati
 from standwise.io.las.ept import EPT_NAME, read_ept_header
 from standwise.io.las.header import FileHeader, read_header
 from standwise.io.las.stac import ListedCloud, read_stac
-from standwise.io.remote.address import Address, Location, refuse_address
+from standwise.io.remote.address import Address, Location, refuse_address, resolved
 from standwise.io.remote.fetching import FetchError, list_bucket, read_whole
 
 CATALOGUE_SUFFIXES = (".vpc", ".json", ".geojson")
@@ -42,10 +42,7 @@ def list_clouds(sources: Paths) -> list[ListedCloud]:
             if (tree := _tree_of(file)) and isinstance(tree, Path) and tree.is_file()
         }
         clouds += [ListedCloud(trees.get(file, file)) for file in files]
-    by_identity = {
-        cloud.location.resolve() if isinstance(cloud.location, Path) else cloud.location: cloud
-        for cloud in clouds
-    }
+    by_identity = {resolved(cloud.location): cloud for cloud in clouds}
     return sorted(by_identity.values(), key=lambda cloud: cloud.location.parts)
 
 

@@ -157,6 +157,11 @@ def as_location(given: "str | Location") -> Location:
     return Path(given)
 
 
+def resolved(location: Location) -> Location:
+    """Return a path without links, by which two files can be compared, or else the address."""
+    return location.resolve() if isinstance(location, Path) else location
+
+
 def refuse_address(given: object) -> None:
     """Refuse an address where only a local file will do."""
     if is_address(given):

@@ -66,10 +66,12 @@ def fetch(address: Address, span: tuple[int, int] | None = None) -> Fetched:
     """Return a file, or its bytes from a start to a stop, as far as it reaches."""
     began = time.monotonic()
     for attempt in range(stores.MAX_RETRIES + 1):
-        fetched = _worded(address, lambda store, key: _get(store, key, span))
-        if fetched is not None:
-            return fetched
-        if time.monotonic() - began > stores.MAX_RETRYING_S:
+        content, version = _worded(address, lambda store, key: _get(store, key, span))
+        if content is not None:
+            return Fetched(content, version)
+        # If there is a tag, obstore has resumed the answer as often as it may. One more request
+        # then shows whether the cause is a change to the file.
+        if (version.tag and attempt) or time.monotonic() - began > stores.MAX_RETRYING_S:
             break
         time.sleep(min(stores.FIRST_PAUSE_S * 2**attempt, stores.LONGEST_PAUSE_S))
     raise FetchError(
@@ -108,8 +110,8 @@ def changed_error(location: Location) -> FetchError:
     )
 
 
-def _get(store: Any, key: str, span: tuple[int, int] | None) -> Fetched | None:
-    """Make one request, and return None if its answer breaks off.
+def _get(store: Any, key: str, span: tuple[int, int] | None) -> tuple[bytes | None, FileVersion]:
+    """Make one request, and return its bytes, or None if they break off, and the file's version.
 
     obstore resumes such an answer by itself only if the server gives entity tags.
     """
@@ -117,14 +119,14 @@ def _get(store: Any, key: str, span: tuple[int, int] | None) -> Fetched | None:
 
     answer = store.get(key, options={"range": span} if span else {})
     (start, stop), facts = answer.range, answer.meta
-    try:
-        content = bytes(answer.bytes())
-    except (BaseError, OSError):
-        return None
     # Copies of a file on several servers have the same tag, but may differ in their times.
     modified_s = 0 if facts["e_tag"] else facts["last_modified"].timestamp()
     version = FileVersion(facts["size"], facts["e_tag"], modified_s)
-    return Fetched(content, version) if len(content) == stop - start else None
+    try:
+        content = bytes(answer.bytes())
+    except (BaseError, OSError):
+        return None, version
+    return content if len(content) == stop - start else None, version
 
 
 def _worded(address: Address, request: Callable[[Any, str], Answer]) -> Answer:

@@ -43,7 +43,8 @@ class FinishedInventory:
     def read(cls, folder: Path, crs: str | None) -> Self:
         """Read a results folder. ``crs`` is that of the trees."""
         # The results of apply hold no model, but their record names the one that was used.
-        used = (path for path in recorded_inputs(folder) if path.suffix.lower() == ".json")
+        local = (path for path in recorded_inputs(folder) if isinstance(path, Path))
+        used = (path for path in local if path.suffix.lower() == ".json")
         model_file = folder / MODEL_FILE if (folder / MODEL_FILE).is_file() else next(used, None)
         if model_file is None:
             raise InputError(
