@@ -141,6 +141,15 @@ def test_apply_takes_an_address_from_the_command_line(site, local, tmp_path, cap
     assert SECRET not in "".join(capsys.readouterr())
 
 
+@pytest.mark.parametrize("command", ["metrics", "layers", "trees", "delineate", "plan --plots 3"])
+def test_every_command_takes_an_address_and_within(site, tmp_path, capsys, command):
+    far = save_box(tmp_path / "far.gpkg", 400_000, 5e6, 400_100, 5e6 + 100, "EPSG:25832")
+    arguments = [f"{site.url}/tiles.vpc?{QUERY}", "--within", str(far), "--out", str(tmp_path)]
+    with pytest.raises(SystemExit):
+        main([*command.split(), *arguments])
+    assert "far.gpkg: nothing in it lies on the lidar" in capsys.readouterr().err
+
+
 def test_check_refuses_too_much_lidar_without_stands(forest, site, tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "MAX_REMOTE_GB", 1e-5)
     lidar = {"files": f"{site.url}/tiles.vpc?{QUERY}"}

@@ -8,8 +8,8 @@ from cyclopts import Parameter
 from standwise.cli import options
 
 Lidar = Annotated[
-    list[Path],
-    Parameter(help="Point clouds or rasters: files, folders or patterns.", negative=""),
+    list[str],  # A Path would spoil an address.
+    Parameter(help="Point clouds or rasters: files, folders, patterns or addresses.", negative=""),
 ]
 Mask = Annotated[Path | None, Parameter(help="Polygons of the land to use.")]
 Metrics = Annotated[

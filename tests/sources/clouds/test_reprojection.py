@@ -71,7 +71,7 @@ def test_a_moved_tree_and_moved_tiles_are_limited_to_the_land(tmp_path, expected
 
 
 def test_a_tree_of_a_whole_province_gives_the_cells_of_one_stand(tmp_path, expected):
-    """Its upper nodes are 200 km wide, and their returns are of later years and other elevations."""
+    """Its upper nodes are 200 km wide, with returns of later years and other elevations."""
     random = np.random.default_rng(0)
     far = forest(seed=1, width=200, depth=200, density=1).assign(gps_time=4e8)
     far[["x", "y"]] += random.uniform(-1e5, 1e5, (len(far), 2)).round()
