@@ -114,7 +114,7 @@ def stand_ranking(
     sizes = sign * stands[f"{prefix}change"]
     stands = stands.loc[sizes[sizes > 0].nlargest(LISTED_STANDS).index]
     decimals = decimals_for(stands["compared_area"])
-    header = ["Stand", f"Area ({area_unit})", amount.unit or "Mean"]
+    header = ["Stand", f"Compared ({area_unit})", amount.unit or "Mean"]
     columns = [
         stands["area"].astype(str).tolist(),
         [number(area, decimals) for area in stands["compared_area"]],
