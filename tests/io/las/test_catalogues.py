@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 import shapely
 from clouds import SOUTH, WEST, forest, patch, write, write_land
-from octrees import stac_item, write_copc, write_forms, write_items
+from octrees import stac_item, write_copc, write_ept, write_forms, write_items
 from servers import serving
 
 from standwise.errors import InputError
+from standwise.io.las.kind_of_z import kind_of_z
 from standwise.io.las.listing import list_clouds
 from standwise.io.las.points import read_piece
 from standwise.io.las.selection import select
@@ -196,6 +197,15 @@ def test_a_copc_file_whose_cube_is_wrong_gives_no_number(survey):
     patch(path, 375 + 54, "<d", centre_x + 30)
     with pytest.raises(InputError, match="not where its index says"):
         count_returns(path, within=survey / "land.gpkg")
+
+
+@pytest.mark.parametrize("form", ["whole.laz", "tree/ept.json"])
+@pytest.mark.parametrize(("lift_m", "kind"), [(0, "above-ground"), (3, "elevation")])
+def test_heights_are_told_from_low_elevations_in_remote_files(tmp_path, form, lift_m, kind):
+    las = laspy.read(write(tmp_path / "whole.laz", POINTS.assign(z=POINTS["height"] + lift_m)))
+    write_ept(tmp_path / "tree", las)
+    with serving(tmp_path) as site:
+        assert kind_of_z([file.header for file in open_lidar(f"{site.url}/{form}").files]) == kind
 
 
 def test_an_octree_is_dated_by_its_returns_on_the_land(tmp_path):

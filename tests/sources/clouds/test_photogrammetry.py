@@ -1,10 +1,12 @@
 """Clouds that show only the canopy's surface, as those from photographs do."""
 
+import laspy
 import numpy as np
 import pandas as pd
 import pytest
 from canopy_rasters import cone_forest, write_canopy
 from clouds import CRS, SOUTH, WEST, by_centre, forest, measure, slope, write
+from octrees import write_ept
 from projects import no_report, write_project
 from scipy.ndimage import gaussian_filter, map_coordinates
 
@@ -48,6 +50,17 @@ def test_the_ground_of_a_surface_is_never_classified_unasked(tmp_path, settings,
     with pytest.raises(InputError, match=r"photographs.*give a terrain raster"):
         open_lidar(path)
     assert "is safer" in open_lidar(path, ground="classify").notes[-1]
+
+
+def test_a_surface_is_recognised_in_the_thinned_nodes_of_a_tree(tmp_path):
+    for name, points in (
+        ("surface", surface()),
+        ("lidar", forest(density=6).assign(return_number=0)),
+    ):
+        write_ept(tmp_path / name, laspy.read(write(tmp_path / "a.laz", points)))
+    with pytest.raises(InputError, match=r"photographs.*give a terrain raster"):
+        open_lidar(tmp_path / "surface")
+    assert not open_lidar(tmp_path / "lidar").is_surface_only
 
 
 def test_a_ground_class_only_in_the_gaps_does_not_serve(tmp_path):

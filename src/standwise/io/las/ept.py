@@ -117,6 +117,7 @@ def _read_description(location: Location) -> tuple[bytes, str]:
         content, version = fetch(location)
     else:
         content, version = read_whole(location), int(location.stat().st_mtime)
+    # Two trees of one flight, such as a raw and a classified one, can have the same description.
     return content, hashlib.sha256(f"{location} {version}".encode() + content).hexdigest()[:32]
 
 

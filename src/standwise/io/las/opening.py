@@ -185,7 +185,7 @@ class _CatalogOpener:
     ) -> Catalog:
         """Return the catalog of the marked files, from which the others can be opened later."""
         catalog = self.open_all(settings, list(compress(locations, is_open)))
-        others = np.flatnonzero(~is_open & (outlines != None))  # noqa: E711
+        others = np.flatnonzero(~is_open & outlines.astype(bool))
         if not len(others):
             return catalog
         reopen = partial(self._open_further, settings, locations, outlines, is_open, others)

@@ -11,6 +11,7 @@ nodes near the root cover many such squares, and make parts of their own.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import compress
 from typing import TYPE_CHECKING
 
@@ -124,7 +125,7 @@ def select(catalog: Catalog, *areas: Area | None) -> Catalog:
         selected += [
             file for file in files if not _is_read_by_nodes(file) and file.rank not in taken
         ]
-        found = in_waiting_threads(lambda file, area=area: nodes_meeting(file, area), octrees)  # type: ignore[misc]
+        found = in_waiting_threads(partial(nodes_meeting, area=area), octrees)
         for file, nodes in zip(octrees, found, strict=True):
             new_nodes = [node for node in nodes if node not in taken[file.rank]]
             selected += [part_of(file, group) for group in _compact_groups(new_nodes)]

@@ -1,7 +1,7 @@
 """Open a lidar file wherever it is, and tell whether it is still the file that was first opened.
 
-A file's *fingerprint* is a digest that changes whenever the file does. It never depends on the
-signature of an address, so a renewed signature finds the same checkpoints.
+A file's *fingerprint* is a digest that changes whenever the file does. It does not depend on the
+file's address, so a renewed signature finds the same checkpoints.
 """
 
 import hashlib
@@ -66,7 +66,7 @@ def stream_fingerprint(stream: BinaryIO) -> str:
     (``ctime``) cannot be set back, so it is included too.
     """
     if isinstance(stream, RemoteStream):
-        identity: tuple = (str(stream.address), *stream.version)
+        identity: tuple = tuple(stream.version)
     else:
         status = os.fstat(stream.fileno())
         identity = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)

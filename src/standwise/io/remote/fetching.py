@@ -52,7 +52,7 @@ class FileVersion(NamedTuple):
     tag: str | None
     """The entity tag (ETag), which changes with the content. Some servers give none."""
     modified_s: float
-    """The time of the last change, or 0 if the server gives a tag or no time."""
+    """The time of the last change, or 0 if the server gives none."""
 
 
 class Fetched(NamedTuple):
@@ -119,9 +119,7 @@ def _get(store: Any, key: str, span: tuple[int, int] | None) -> tuple[bytes | No
 
     answer = store.get(key, options={"range": span} if span else {})
     (start, stop), facts = answer.range, answer.meta
-    # Copies of a file on several servers have the same tag, but may differ in their times.
-    modified_s = 0 if facts["e_tag"] else facts["last_modified"].timestamp()
-    version = FileVersion(facts["size"], facts["e_tag"], modified_s)
+    version = FileVersion(facts["size"], facts["e_tag"], facts["last_modified"].timestamp())
     try:
         content = bytes(answer.bytes())
     except (BaseError, OSError):
