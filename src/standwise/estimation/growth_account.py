@@ -17,6 +17,8 @@ from standwise.survey import Survey
 MAX_UNLIKE_SHARE, SIZE_MARGIN = 0.2, 1.25
 """A caution is given if more of the moved plots have a mean diameter that lies beyond those of the
 remeasured plots by this factor."""
+MAX_UNTAGGED_SHARE = 0.25
+"""A note is given if more of the remeasured trees have no tag that can be trusted."""
 
 
 def growth_facts(survey: Survey) -> dict[str, Any]:
@@ -107,6 +109,13 @@ def _remeasurement_notes(projection: Projection, seen: dict[str, Any]) -> list[N
     if seen["outliers"]:
         increments = counted(seen["outliers"], "increment")
         notes.append(Note(f"Left out of the growth model as errors of measuring: {increments}."))
+    if (untagged := 1 - projection.remeasured.trees["has_tag"].mean()) > MAX_UNTAGGED_SHARE:
+        fact = (
+            f"For want of lasting numbers, {untagged:.0%} of the remeasured trees were linked by "
+            "species and diameter. Net growth holds, but increment, death and ingrowth are all "
+            "understated."
+        )
+        notes.append(Note(fact))
     if len(cut := periods["plot_id"][periods["seems_cut"]].unique()):
         fact = (
             f"So many trees are gone without a record that they are taken to have been cut, and "

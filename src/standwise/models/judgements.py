@@ -48,5 +48,14 @@ class Judgements:
     """The shares by which a forest's increment, death and ingrowth differ between the years in
     which its plots were remeasured and other years. ``docs/growth.md`` has the evidence."""
 
+    @property
+    def period_sds(self) -> dict[str, float]:
+        """Those three shares, by the name of the process."""
+        return {
+            "increment": self.increment_sd_between_periods,
+            "death": self.death_sd_between_periods,
+            "ingrowth": self.ingrowth_sd_between_periods,
+        }
+
 
 JUDGEMENTS = Judgements()

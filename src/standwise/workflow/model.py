@@ -196,11 +196,10 @@ def _growth_error(model: Inventory, training: Training) -> pd.DataFrame:
     """Return the loadings of the error of bringing the training plots to another year."""
     survey = training.survey
     assert survey.projection is not None
-    period_sds = {
-        "increment": JUDGEMENTS.increment_sd_between_periods,
-        "death": JUDGEMENTS.death_sd_between_periods,
-        "ingrowth": JUDGEMENTS.ingrowth_sd_between_periods,
-    }
     return growth_loadings(
-        survey.projection, model.attributes, training.X.index, period_sds, survey.dividing_height
+        survey.projection,
+        model.attributes,
+        training.X.index,
+        JUDGEMENTS.period_sds,
+        survey.dividing_height,
     )

@@ -2,8 +2,11 @@
 
 Increment and death depend on a tree's diameter, on the basal area of its plot's
 thicker trees, on the plot's basal area and mean diameter, on the species and on the plot. Ingrowth
-depends on the plot's basal area, its mean diameter, its small trees and the plot itself. Each is a
+depends on the plot's basal area, its mean diameter and the plot itself. Each is a
 ``Rate``. Trees that were cut count neither as dead nor as survivors.
+
+A plot keeps its own effect on increment. Its effects on death and ingrowth are mostly of events
+that do not recur, such as a storm or a wave of saplings, so they are fitted but not carried on.
 """
 
 from dataclasses import dataclass
@@ -21,8 +24,6 @@ from standwise.field.growth.visits import CUT, DEAD, LIVE, LOST, UNSAMPLED
 PROCESSES = ("increment", "death", "ingrowth")
 KNOT_SHARES = (0.15, 0.55)
 """The effect of diameter may bend where these shares of the basal area are in thinner trees."""
-SMALL_TREE_FACTOR = 1.5
-"""A small tree is thinner than this many times the mean diameter of the ingrowth."""
 MIN_DBH_CM = 0.1
 
 
@@ -99,12 +100,12 @@ class LearnedGrowth:
         is_uncut |= not is_uncut.any()
         return cls(
             increment=Rate.fit(predictors[grew], increments[grew]),
-            death=Rate.fit(predictors[was_seen], deaths[was_seen]),
+            death=Rate.fit(predictors[was_seen], deaths[was_seen]).for_any_plot(),
             ingrowth=Rate.fit(
                 of_plots[is_uncut],
                 ingrowth[is_uncut],
                 dispersion=recruits @ recruits / max(recruits.sum(), 1e-9),
-            ),
+            ).for_any_plot(),
             knots_cm=knots_cm,
             period_years=float(periods["seasons"].median()),
             limit_cm=remeasured.limit_cm,
@@ -207,7 +208,4 @@ def _plot_predictors(
     area = stems * tree_basal_area_m2(dbh_cm)
     plot_area = np.bincount(plot, area, plot_count)
     mean_dbh_cm = np.bincount(plot, area * dbh_cm, plot_count) / plot_area.clip(min=1e-9)
-    small = np.bincount(plot, stems * (dbh_cm < SMALL_TREE_FACTOR * ingrowth_dbh_cm), plot_count)
-    return np.column_stack(
-        [np.log1p(plot_area), np.log(mean_dbh_cm.clip(min=ingrowth_dbh_cm)), np.log1p(small / 100)]
-    )
+    return np.column_stack([np.log1p(plot_area), np.log(mean_dbh_cm.clip(min=ingrowth_dbh_cm))])

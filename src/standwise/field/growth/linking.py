@@ -17,7 +17,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import bdtrc
 
 from standwise.dates import growing_seasons
-from standwise.field.growth.visits import CUT, LIVE, LOST, UNSAMPLED, Visits
+from standwise.field.growth.visits import CUT, LIVE, LOST, Visits
 
 MIN_SEASONS = 0.5
 """Visits that are closer than this, such as a check cruise, show no growth."""
@@ -27,6 +27,9 @@ MAX_DISCORDANT_SHARE, MIN_DISCORDANT = 0.2, 3
 """A plot was numbered anew if more of its tags than both of these shrink or change species."""
 OUTLIER_FACTOR = 4.0
 """An increment is a mistake if it is this many times a fast one, upwards or downwards."""
+MAX_UNCONFIRMED_FACTOR = 1.25
+"""A tree that is gone has no second diameter to confirm the first. If it was so much thicker than
+every survivor, that is taken for a slip, and it counts as a tree of the usual size."""
 MAX_MATCH_SDS = 3.0
 """Trees without tags are linked only if their increment is this near to the plot's usual one."""
 MIN_TREES_BELOW_LIMIT = 20
@@ -51,7 +54,7 @@ class Remeasurements:
     ``plot_id``, ``species``, ``dbh_cm``, ``trees_per_ha``, the ``fate``, which is the state at the
     end, and ``later_dbh_cm`` for a survivor whose increment is credible. ``height_m`` and
     ``volume_m3`` are as in the sheet, and have later ones too. ``row`` and ``later_row`` are
-    its labels in ``Visits.trees``, or -1."""
+    its labels in ``Visits.trees``, or -1. ``has_tag`` says whether its tag could be trusted."""
     new_trees: pd.DataFrame
     """The live trees at a period's end that were not there at its start, with ``period``,
     ``plot_id``, ``species`` and ``dbh_cm``. Their trees per hectare are split into ``ingrowth`` and
@@ -86,6 +89,30 @@ def link_visits(visits: Visits, latitude: float | None = None) -> Remeasurements
 
     before["link"], has_tags = _links_by_tag(before, after, limit_cm)
     before["link"] = _with_links_by_size(before, after, has_tags, limit_cm)
+    trees = _with_fates(before.assign(has_tag=has_tags), after)
+    unlinked = after[~after.index.isin(before["link"])]
+
+    is_resized = periods.index.isin(_resized_periods(trees))
+    periods = periods[~is_resized]
+    trees, unlinked = (table[table["period"].isin(periods.index)] for table in (trees, unlinked))
+    if (common_cm := _changed_limit(trees, after, periods)) > records["dbh_cm"].min():
+        is_tallied = ~(visits.trees["dbh_cm"] < common_cm)
+        return link_visits(replace(visits, trees=visits.trees[is_tallied]), latitude)
+    is_unnumbered = (unlinked["tag"] == "") | ~unlinked["period"].isin(before["period"][has_tags])
+    trees, seems_cut = _with_unrecorded_harvest(trees, unlinked[is_unnumbered])
+    new_trees = _new_trees(unlinked[unlinked["state"] == LIVE], trees, limit_cm)
+    columns = ["period", "plot_id", "species", "dbh_cm", "trees_per_ha", "fate", "later_dbh_cm"]
+    sizes = ["height_m", "later_height_m", "volume_m3", "later_volume_m3"]
+    return Remeasurements(
+        periods=periods.drop(columns="previous").assign(seems_cut=periods.index.isin(seems_cut)),
+        trees=trees[[*columns, *sizes, "has_tag", "row", "later_row"]],
+        new_trees=new_trees,
+        limit_cm=limit_cm,
+    )
+
+
+def _with_fates(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """Return the earlier trees with their later states and sizes, less any that are mistakes."""
     later = after.reindex(before["link"]).set_axis(before.index)
     trees = before.assign(
         fate=later["state"].fillna(LOST),
@@ -102,22 +129,9 @@ def link_visits(visits: Visits, latitude: float | None = None) -> Remeasurements
     )
     trees["dbh_cm"] = trees["dbh_cm"].clip(lower=before["dbh_cm"].min())
     trees["later_dbh_cm"] = trees["later_dbh_cm"].mask(is_outlier)
-    unlinked = after[~after.index.isin(before["link"])]
-
-    is_resized = periods.index.isin(_resized_periods(trees))
-    periods = periods[~is_resized]
-    trees, unlinked = (table[table["period"].isin(periods.index)] for table in (trees, unlinked))
-    trees = _with_limit_raised(trees, after)
-    trees, seems_cut = _with_unrecorded_harvest(trees, unlinked)
-    new_trees = _new_trees(unlinked[unlinked["state"] == LIVE], trees, limit_cm)
-    columns = ["period", "plot_id", "species", "dbh_cm", "trees_per_ha", "fate", "later_dbh_cm"]
-    sizes = ["height_m", "later_height_m", "volume_m3", "later_volume_m3"]
-    return Remeasurements(
-        periods=periods.drop(columns="previous").assign(seems_cut=periods.index.isin(seems_cut)),
-        trees=trees[[*columns, *sizes, "row", "later_row"]],
-        new_trees=new_trees,
-        limit_cm=limit_cm,
-    )
+    is_slip = trees["dbh_cm"] > MAX_UNCONFIRMED_FACTOR * trees["later_dbh_cm"].max()
+    trees["dbh_cm"] = trees["dbh_cm"].mask(is_slip, trees["dbh_cm"].median())
+    return trees
 
 
 def _periods(visits: pd.DataFrame, latitude: float | None) -> pd.DataFrame:
@@ -264,16 +278,24 @@ def _resized_periods(trees: pd.DataFrame) -> pd.Index:
     return is_resized.index[is_resized]
 
 
-def _with_limit_raised(trees: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
-    """Return the trees with those unsampled that were lost because the tally limit was raised."""
-    later_dbh_cm = after.loc[after["state"] == LIVE, "dbh_cm"]
-    if later_dbh_cm.empty:
-        return trees
-    is_below = trees["dbh_cm"] < _tally_limit(later_dbh_cm)
-    is_dropped = is_below & (trees["fate"] == LOST)
-    if is_dropped.sum() < max(MIN_TREES_BELOW_LIMIT, is_below.sum() / 2):
-        return trees
-    return trees.assign(fate=trees["fate"].mask(is_below, UNSAMPLED))
+def _changed_limit(trees: pd.DataFrame, after: pd.DataFrame, periods: pd.DataFrame) -> float:
+    """Return the higher tally limit if it was changed in some year's visits, and otherwise 0."""
+    live, limits = after[after["state"] == LIVE], [0.0]
+    for numbers in periods.groupby(periods["end"].round()).groups.values():
+        earlier, later = (table[table["period"].isin(numbers)] for table in (trees, live))
+        if earlier.empty or later.empty:
+            continue
+        first, second = _tally_limit(earlier["dbh_cm"]), _tally_limit(later["dbh_cm"])
+        # Young trees may all outgrow a size too, but then they are not lost.
+        thin = earlier[earlier["dbh_cm"] < second]
+        dropped, added = thin[thin["fate"] == LOST], later[later["dbh_cm"] < first - SHRINKAGE_CM]
+        # A new limit shows on most plots, where a thinning or a wave of saplings shows on a few.
+        least_plots = max(len(numbers) / 2, MIN_DISCORDANT)
+        changes = [(added, first), *[(dropped, second)] * (len(dropped) > len(thin) / 4)]
+        for odd, limit_cm in changes:
+            if len(odd) >= MIN_TREES_BELOW_LIMIT and odd["period"].nunique() >= least_plots:
+                limits.append(limit_cm)
+    return max(limits)
 
 
 def _with_unrecorded_harvest(
@@ -281,8 +303,9 @@ def _with_unrecorded_harvest(
 ) -> tuple[pd.DataFrame, pd.Index]:
     """Return the trees with the lost ones marked as cut where they were, and the guessed periods.
 
-    The sheet may list stumps that could not be linked to any tree. Or it may not record the
-    cutting, and so a plot that lost far more trees than the others is taken to have been cut.
+    ``unlinked`` has the later records that have neither a link nor a tag to trust, and may include
+    stumps. Or the sheet may not record the cutting, and so a plot that lost far more trees than the
+    others is taken to have been cut.
     """
     is_lost, period = trees["fate"] == LOST, trees["period"]
     basal_area = trees["trees_per_ha"] * trees["dbh_cm"] ** 2
@@ -290,13 +313,19 @@ def _with_unrecorded_harvest(
         {"lost": is_lost, "trees": 1, "lost_area": basal_area * is_lost, "area": basal_area}
     )
     sums = table.groupby(period).sum().assign(seasons=trees["seasons"].groupby(period).first())
+    # Without tags, a tree that seems lost may be one that seems new.
+    found = unlinked[unlinked["state"] == LIVE]
+    gains = pd.DataFrame({"lost": 1, "lost_area": found["trees_per_ha"] * found["dbh_cm"] ** 2})
+    gains = gains.groupby(found["period"]).sum().reindex(sums.index, fill_value=0)
+    is_all_lost = (sums["lost"] == sums["trees"]) & (gains["lost_area"] < sums["area"] / 2)
+    sums[list(gains)] = (sums[list(gains)] - gains).clip(lower=0)
     stumps = unlinked.loc[unlinked["state"] == CUT, "period"].value_counts()
     has_stumps = stumps.reindex(sums.index, fill_value=0) >= sums["lost"].clip(lower=1) / 2
     yearly_loss = (sums["lost"] / sums["trees"] / sums["seasons"]).median()
     # Twice the median allows for plots that differ in their natural death.
     usual = 1 - np.exp(-2 * max(yearly_loss, MIN_USUAL_LOSS) * sums["seasons"])
     is_unlikely = bdtrc(sums["lost"] - 1, sums["trees"], usual) < MAX_HARVEST_CHANCE
-    is_unlikely |= (sums["lost"] == sums["trees"]) & (sums["trees"] >= MIN_DISCORDANT)
+    is_unlikely |= is_all_lost & (sums["trees"] >= MIN_DISCORDANT)
     seems_cut = is_unlikely & (sums["lost_area"] > MIN_HARVEST_SHARE * sums["area"]) & ~has_stumps
     is_cut = is_lost & period.map(has_stumps | seems_cut)
     return trees.assign(fate=trees["fate"].mask(is_cut, CUT)), sums.index[seems_cut]
@@ -310,9 +339,6 @@ def _new_trees(new: pd.DataFrame, trees: pd.DataFrame, limit_cm: float) -> pd.Da
     The earlier sample stands for such trees already, so a new tree counts only by the chance that
     it came from below the limit.
     """
-    is_below = new["dbh_cm"] < limit_cm
-    if is_below.sum() >= max(MIN_TREES_BELOW_LIMIT, len(new) / 5):  # The limit was lowered.
-        new = new[~is_below]
     survivors = trees[trees["later_dbh_cm"].notna()]
     speeds = np.sort((survivors["later_dbh_cm"] - survivors["dbh_cm"]) / survivors["seasons"])
     needed = ((new["dbh_cm"] - limit_cm) / new["seasons"]).to_numpy()

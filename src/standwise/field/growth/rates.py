@@ -5,7 +5,7 @@ is fitted by penalised quasi-likelihood (Breslow and Clayton 1993). Only the mea
 the response may be an increment, even a negative one, a death or a number of trees.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -18,7 +18,7 @@ SLOPE_SD = 0.5
 EFFECT_SD, EFFECT_PRIOR_COUNT = 0.3, 2.0
 """The prior guess at the spread of species and of plots, and how many of them it weighs as."""
 MAX_SPECIES = 30
-"""Rarer species than these have too few trees to depart from the rest."""
+"""Rarer species than these share one effect."""
 MAX_ITERATIONS, TOLERANCE = 40, 2e-3
 
 
@@ -56,12 +56,13 @@ class Rate:
         centre = np.average(predictors, axis=0, weights=weight)
         spread = np.sqrt(np.average((predictors - centre) ** 2, axis=0, weights=weight))
         spread = np.where(spread > 1e-9, spread, np.inf)
-        species = records["species"].value_counts().index[:MAX_SPECIES]
-        is_species = species.get_indexer(records["species"])[:, None] == np.arange(len(species))
+        species = records["species"].value_counts().index
+        columns = np.arange(len(species)).clip(max=MAX_SPECIES)
+        is_species = columns[species.get_indexer(records["species"]), None] == np.unique(columns)
         plot, plot_ids = pd.factorize(records["plot_id"])
         design = np.column_stack([np.ones(len(plot)), (predictors - centre) / spread, is_species])
         effects, plot_effects = _solve(
-            design, len(species), plot, amount, years, weight, dispersion
+            design, is_species.shape[1], plot, amount, years, weight, dispersion
         )
         slopes = effects[1 : 1 + len(centre)] / spread
         without_plots = weight @ (years * np.exp(design @ effects))
@@ -70,10 +71,14 @@ class Rate:
             highest=predictors.max(axis=0),
             slopes=slopes,
             level=float(effects[0] - centre @ slopes),
-            species_effects=pd.Series(effects[1 + len(centre) :], species),
+            species_effects=pd.Series(effects[1 + len(centre) + columns], species),
             plot_effects=pd.Series(plot_effects, plot_ids),
             other_plots_effect=float(np.log(weight @ amount / without_plots)),
         )
+
+    def for_any_plot(self) -> Self:
+        """Return the rate with every plot treated as one that was not remeasured."""
+        return replace(self, plot_effects=self.plot_effects.iloc[:0])
 
     def levels(self, records: pd.DataFrame) -> NDArray[np.float64]:
         """Return the part of each record's log rate that its ``species`` and ``plot_id`` give."""

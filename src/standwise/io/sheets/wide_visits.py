@@ -14,13 +14,15 @@ from standwise.io.sheets.columns import TREES
 from standwise.io.sheets.names import name_key
 from standwise.io.sheets.numerals import MISSING
 from standwise.io.sheets.sheet import Sheet
-from standwise.io.sheets.status import is_live
+from standwise.io.sheets.status import is_live, status_quantity
 
 WIDE_YEAR, WIDE_ROW = "measurement year", "row of the tree"
 """The headers of the added columns: the visit, and the row that the tree has in the file."""
 OF_ONE_VISIT = ("dbh_cm", "height_m", "volume_m3", "status", "live", "dead", "visit")
 """Without a mark, these quantities belong to one visit only. The others hold for all."""
 
+_STATUSES, _STATUS_HEADER = ("status", "live", "dead"), "status of the tree"
+_ZERO = r"0+([.,]0*)?"
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 _PREVIOUS = re.compile(r"previous|prev|prior|former|initial|^last|^old|old$")
 
@@ -66,42 +68,46 @@ def with_rows_by_year(sheet: Sheet) -> Sheet:
         return sheet
     marked = [header for stems in by_year.values() for header in stems.values()]
     plain = sheet.cells.drop(columns=marked)
+    # A tree's one status, height or date is that of the last visit to its plot.
     of_last = [sheet.columns[name].header for name in OF_ONE_VISIT if name in sheet.columns]
-    has_date = [header for header in plain if name_key(header) == "date"]
-    of_last = plain.columns.intersection([*of_last, *has_date])
-    parts = []
-    for year, stems in by_year.items():
-        part = plain.assign(**{stem: sheet.cells[header] for stem, header in stems.items()})
-        part[WIDE_YEAR] = str(year)
-        parts.append(part)
-    # A tree's one status or height is that of the last visit to its plot.
-    is_visited = [
-        _has_diameter(part, stems).groupby(sheet.text("plot_id")).transform("any")
-        for part, stems in zip(parts, by_year.values(), strict=True)
-    ]
-    is_last_seen = pd.Series(False, plain.index)
-    for part, stems, visited in reversed(
-        list(zip(parts, by_year.values(), is_visited, strict=True))
-    ):
-        part.loc[is_last_seen | ~visited, of_last.difference(list(stems))] = ""
-        is_last_seen |= visited
-    cells = pd.concat(parts).fillna("")
-    matches = sheet.layout.match(cells.columns, sheet.source.columns)
-    return stack_visits(
-        replace(sheet, columns={name: found[0] for name, found in matches.items()}), parts
-    )
+    of_last += [header for header in plain if name_key(header) == "date"]
+    parts: list[pd.DataFrame] = []
+    is_visited_later = pd.Series(False, plain.index)
+    for year, stems in reversed(by_year.items()):
+        is_visited = _is_visited(sheet, stems)
+        part = plain.copy()
+        part.loc[is_visited_later, plain.columns.intersection(of_last)] = ""
+        part = part.assign(**{stem: sheet.cells[header] for stem, header in stems.items()})
+        parts.insert(0, part.assign(**{WIDE_YEAR: str(year)})[is_visited])
+        is_visited_later |= is_visited
+    headers = dict.fromkeys(header for part in parts for header in part)
+    matches = sheet.layout.match(headers, sheet.source.columns)
+    columns = {name: found[0] for name, found in matches.items()}
+    return stack_visits(replace(sheet, columns=columns), parts)
 
 
-def _has_diameter(part: pd.DataFrame, stems: Iterable[str]) -> pd.Series:
-    stem = next(stem for stem in stems if _quantity_of(stem) == "dbh_cm")
-    return ~part[stem].str.lower().isin(MISSING)
+def _is_visited(sheet: Sheet, stems: Mapping[str, str]) -> pd.Series:
+    """Return which rows' plots were visited in a year: some tree has a diameter, or most a status.
+
+    A few statuses prove nothing, since those of dead trees may be copied on to later years.
+    """
+    is_visited, plot_ids = pd.Series(False, sheet.cells.index), sheet.text("plot_id")
+    for stem, header in stems.items():
+        texts, quantity = sheet.cells[header], _quantity_of(stem)
+        is_filled = ~texts.str.lower().isin(MISSING) & ~texts.str.fullmatch(_ZERO)
+        says_dead = texts.isin([text for text in texts.unique() if is_live(text) is False])
+        if quantity == "dbh_cm":
+            is_visited |= (is_filled & ~says_dead).groupby(plot_ids).transform("any")
+        if quantity in ("dbh_cm", *_STATUSES):
+            is_visited |= is_filled.groupby(plot_ids).transform("mean") > 0.5
+    return is_visited
 
 
 def stack_visits(sheet: Sheet, parts: list[pd.DataFrame]) -> Sheet:
     """Return the sheet with the cells of several visits, each indexed like its own, stacked.
 
-    A row without a diameter is kept only if it says that the tree died or was cut. That word may
-    stand in place of the diameter. A diameter with no status beside it is that of a live tree.
+    Each part has its ``WIDE_YEAR``. A row without a diameter is kept only if it may say that the
+    tree died or was cut. That word may stand in place of the diameter.
     """
     cells = pd.concat(parts).fillna("")
     origins = sheet.origin().loc[cells.index].reset_index(drop=True)
@@ -109,28 +115,24 @@ def stack_visits(sheet: Sheet, parts: list[pd.DataFrame]) -> Sheet:
     dbh_header = sheet.columns["dbh_cm"].header
     dbh = cells[dbh_header]
     says_dead = dbh.isin([text for text in dbh.unique() if is_live(text) is False])
-    has_dbh = ~says_dead & ~dbh.str.lower().isin(MISSING) & ~dbh.str.fullmatch(r"0+([.,]0*)?")
-    name = next((name for name in ("status", "live", "dead") if name in sheet.columns), None)
+    has_dbh = ~says_dead & ~dbh.str.lower().isin(MISSING) & ~dbh.str.fullmatch(_ZERO)
+    cells[dbh_header], is_kept = dbh.where(has_dbh, ""), has_dbh
+    name = status_quantity(sheet)
     if name is None and says_dead.any():
-        name, cells["status of the tree"] = "status", ""
-        sheet = sheet.with_quantity(name, "status of the tree")
-    has_status = pd.Series(False, cells.index)
+        name, cells[_STATUS_HEADER] = "status", ""
+        sheet = sheet.with_quantity(name, _STATUS_HEADER)
     if name is not None:
         header = sheet.columns[name].header
-        cells[header] = cells[header].mask(says_dead, dbh)
-        # A status that says live has no meaning for a tree that was not measured at that visit.
-        words = [
-            text for text in cells[header].unique() if text.lower() in MISSING or is_live(text)
-        ]
-        has_status = ~cells[header].isin(words)
-        if (
-            not (cells[header] != "").groupby(cells.get(WIDE_YEAR, has_dbh)).any().all()
-            or says_dead.any()
-        ):
-            cells[header] = cells[header].mask(has_dbh & (cells[header] == ""), "live")
-    cells[dbh_header] = dbh.where(has_dbh, "")
+        plot = sheet.columns.get("plot_id")
+        visits = [cells[WIDE_YEAR], *([cells[plot.header]] if plot else [])]
+        # A tree with a diameter is live where its visit has no statuses, or only the dead have.
+        is_stated = (cells[header] != "").groupby(visits).transform("any")
+        statuses = cells[header].mask(has_dbh & ~is_stated, "live").mask(says_dead, dbh)
+        if not any(is_live(text) for text in cells[header].unique()):
+            statuses = statuses.mask(has_dbh & (statuses == ""), "live")
+        idle = [text for text in statuses.unique() if text.lower() in MISSING or is_live(text)]
+        cells[header], is_kept = statuses, has_dbh | ~statuses.isin(idle)
     sheet.consulted.add(WIDE_ROW)
-    is_kept = has_dbh | has_status
     return replace(sheet, cells=cells[is_kept], origins={None: origins[is_kept]}, left_out=None)
 
 

@@ -77,6 +77,9 @@ def with_growth(
     findings.notes += growth_notes(survey)
     if project.growth and projection.remeasured is not None:
         findings.advise("[growth] is not used, as the remeasured trees show the growth.")
+    elif projection.remeasured is None and (history.faults or history.remeasured):
+        _, why_not = _usable_remeasurements(history, project.model.exclude_plots)
+        findings.advise(f"[growth] is used in place of the remeasured trees: {why_not}")
     return survey
 
 
@@ -116,7 +119,7 @@ def _projection(
             "cannot grow with the trees.",
             "Leave it out of attributes in [model], or compute it from the trees with per_tree.",
         )
-    if project.growth is None or history.faults:
+    if project.growth is None:
         raise _CannotMove(why_not, "" if history.faults else _CURE)
     powers = {column.name: _power_of_basal_area(column, project) for column in columns}
     return Projection(
