@@ -1,5 +1,6 @@
 """Worker processes that leave Ctrl-C to their parent, and end with it."""
 
+import gc
 import importlib
 import os
 import signal
@@ -21,6 +22,8 @@ WORKER_ENVIRONMENT = {
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
 }
 
+OBJECTS_PER_COLLECTION = 20_000
+"""Python would search for garbage so often that a worker's imports took a fifth longer."""
 PARENT_CHECK_S = 0.2
 """A worker checks this often that its parent is still running."""
 
@@ -109,6 +112,7 @@ def ignoring_signals(*kinds: signal.Signals) -> Iterator[None]:
 def _prepare_worker(parent: int) -> None:
     """Make this worker ignore Ctrl-C, and exit when the process with the id ``parent`` ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
 
     def exit_with_parent() -> None:
         with suppress(psutil.NoSuchProcess):
