@@ -17,8 +17,14 @@ with plots at both dates make two runs, and take the difference.
 """
 
 import argparse
+import json
+import os
 import re
+import shutil
+import subprocess
+import sys
 import tempfile
+import time
 from pathlib import Path
 
 import geopandas as gpd
@@ -198,6 +204,34 @@ def scbi_case(data, seeds):
         print(table[table["level"] == "all"].groupby("attribute")[figures].mean().round(2))
 
 
+def cost_of(command):
+    """Return a command's time, its CPU time, and the peak memory of its largest process."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    return {"seconds": seconds, "CPU seconds": cpu, "GB": usage.ru_maxrss / 1e6}
+
+
+def cost_case(area_ha):
+    """Print the time and memory of a run with an earlier flight of equal density, and without."""
+    with tempfile.TemporaryDirectory() as folder:
+        scans = {"earlier_scan": Scan(4, offset_m=OFFSET_M), "later_scan": Scan(4)}
+        files = write_change_demo(folder, area_ha=area_ha, stands=area_ha // 2, plots=80, **scans)
+        alone = files.project.with_name("alone.toml")
+        alone.write_text(without_earlier(files.project.read_text()))
+        costs = {}
+        # The first run only compiles any kernels that are not yet cached.
+        for name, project in [("first", files.project), ("one", alone), ("two", files.project)]:
+            results = project.with_name("results")
+            shutil.rmtree(results, ignore_errors=True)
+            costs[name] = cost_of([sys.executable, "-m", "standwise", "run", project])
+            print(name, json.loads((results / "run.json").read_text())["timings"])
+    table = pd.DataFrame(costs).drop(columns="first")
+    print(table.assign(ratio=table["two"] / table["one"]).round(2))
+
+
 def main():
     """Run the cases that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -207,12 +241,15 @@ def main():
     parser.add_argument(
         "--out", type=Path, default=Path(tempfile.gettempdir()), help="for tables and pictures"
     )
+    parser.add_argument("--area", type=int, default=400, help="hectares, for the case cost")
     arguments = parser.parse_args()
     first, last = map(int, arguments.seeds.split("-"))
     seeds = range(first, last + 1)
     for case in arguments.cases:
         if case == "pictures":
             draw_disturbances(arguments.data, arguments.out / "change.png")
+        elif case == "cost":
+            cost_case(arguments.area)
         elif case == "scbi":
             scbi_case(arguments.data, seeds)
         else:
