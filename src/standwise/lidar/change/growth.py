@@ -15,7 +15,7 @@ from scipy import ndimage
 from standwise.lidar.change.disturbances import THINNING_SPAN_M, odd_pixels
 from standwise.lidar.change.pairing import Raster
 from standwise.lidar.change.registration import local_mean
-from standwise.lidar.change.tops import FollowedTops
+from standwise.lidar.change.tops import MIN_TOP_M, FollowedTops
 
 ENVELOPE_M = 5.0
 """The highest point in a square of this side depends far less on the sensor than one pixel does."""
@@ -31,18 +31,16 @@ def uncut_canopy(
     """Return the later canopy, with the earlier one in the partial cuts, grown as its tops grew."""
     if not is_partial.any():
         return later
-    weight = tops.height_m * (tops.is_standing & is_partial[tops.row, tops.column])
-    rises, heights = (
-        local_mean(
-            tops.as_raster(weight * values, earlier.shape),
-            is_partial,
-            odd_pixels(THINNING_SPAN_M, pixel_m),
-        )
-        for values in (tops.rise_m, tops.height_m)
+    is_counted = tops.is_standing & is_partial[tops.row, tops.column]
+    span = odd_pixels(THINNING_SPAN_M, pixel_m)
+    rises_m, counts = (
+        span**2 * ndimage.uniform_filter(tops.as_raster(values, earlier.shape), span)
+        for values in (tops.rise_m * is_counted, is_counted)
     )
-    # Where no top stands, the filter leaves only rounding errors.
-    relative_rise = np.where(heights > 1e-2, rises / heights.clip(1e-2), 0)
-    return np.where(is_partial, earlier * (1 + relative_rise), later).astype(np.float32)
+    rise_m = rises_m / counts.clip(1)
+    # A whole crown rises as far as its top does, but the ground between the crowns does not.
+    grown = earlier + rise_m * (earlier / MIN_TOP_M).clip(0, 1)
+    return np.where(is_partial, grown, later).astype(np.float32)
 
 
 def bulk(heights: Raster, pixel_m: float, of_envelope: bool) -> Raster:
