@@ -1,6 +1,6 @@
 """Accuracy, coverage and cost of the change between two flights.
 
-    python benchmarks/change.py CASE... [--seeds 200-211] [--data ../shared/data]
+    python benchmarks/change.py CASE... [--seeds 300-311] [--data ../shared/data]
 
 The cases are:
 
@@ -236,7 +236,7 @@ def main():
     """Run the cases that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="+")
-    parser.add_argument("--seeds", default="200-211")
+    parser.add_argument("--seeds", default="300-311")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument(
         "--out", type=Path, default=Path(tempfile.gettempdir()), help="for tables and pictures"

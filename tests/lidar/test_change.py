@@ -107,5 +107,6 @@ def test_a_thinned_stand_grows_as_its_standing_trees_did(plantation):
     earlier, later = (cones(heights[:, 12:32]) for heights in plantation)
     tops = FollowedTops.follow(earlier, later, 1)
     uncut = uncut_canopy(earlier, later, tops, np.ones(earlier.shape, bool), 1)
-    before, after = (bulk(heights, 1, of_envelope=False).sum() for heights in (earlier, uncut))
-    assert after / before == pytest.approx(1.12**2, rel=0.01)
+    grown = cones(1.12 * plantation[0][:, 12:32])
+    expected, drawn = (bulk(heights, 1, of_envelope=False).sum() for heights in (grown, uncut))
+    assert drawn == pytest.approx(expected, rel=0.01)

@@ -125,13 +125,13 @@ class ChangeModel:
         seen = np.full(len(hidden), JUDGEMENTS.seen_change_error)
         unseen = JUDGEMENTS.unseen_growth_per_year * years * hidden
         of_sensors = 0 if are_alike else JUDGEMENTS.error_between_sensors
-        # A sensor errs mostly in the same way in all stands.
-        shared_sds, stand_sds = (
-            np.column_stack([seen, seen * hidden, np.hypot(unseen, sensor), seen * hidden])
-            for sensor in (of_sensors, of_sensors / 2)
-        )
+        sds = np.column_stack([seen, seen * hidden, np.hypot(unseen, of_sensors), seen * hidden])
         means = np.tile([1, 1, 0, 1 / JUDGEMENTS.seen_share_of_thinning], (len(hidden), 1))
-        return cls(means, shared_sds[:, None] ** 2 * np.eye(len(means.T)), stand_sds)
+        return cls(
+            means,
+            sds[:, None] ** 2 * np.eye(len(means.T)),
+            JUDGEMENTS.stand_share_of_change_error * sds,
+        )
 
     def growth_and_removal(self, seen: SeenChange) -> tuple[Floats, Floats]:
         """Return units by amounts for each. No unit loses more than it had."""

@@ -41,6 +41,8 @@ class Judgements:
     """The error of a year's growth that lidar cannot see, as a share of the stock."""
     error_between_sensors: float = 0.07
     """The error of a change, as a share of the stock, if the flights cannot be made alike."""
+    stand_share_of_change_error: float = 0.6
+    """Those three errors are shared by all stands. Each stand has its own too, of this share."""
 
     increment_sd_between_periods: float = 0.1
     death_sd_between_periods: float = 0.3

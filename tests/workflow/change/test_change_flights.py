@@ -98,7 +98,8 @@ def test_land_that_only_the_later_flight_covers_has_no_change_and_is_counted(res
     missing_ha = 16 - table.loc["all", "area_ha"]
     assert 2 < missing_ha < 12
     assert any(
-        f"No change is given for {missing_ha:.1f} ha" in caution for caution in half.cautions
+        f"No change is given for {round(missing_ha, 1):g} ha" in caution
+        for caution in half.cautions
     )
     covered = table.dropna(subset="change")
     assert (covered["change"].abs() < 3 * covered["change_se"]).all()
@@ -172,6 +173,7 @@ def test_heights_in_feet_taken_for_metres_are_refused(files, canopy):
         (EARLIER, 'files = ["nowhere"]', "Earlier flight: .*nowhere"),
         (EARLIER, 'canopy = ["far.tif"]', "no land in common"),
         (EARLIER, 'rasters = ["chm/metrics.tif"]', "ready-made metrics"),
+        ('"basal_area", "volume", "stems", ', "", "only heights and diameters"),
         (f"[lidar]\n{LATER}", "", "needs a later flight"),
     ],
 )

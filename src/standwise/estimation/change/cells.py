@@ -8,7 +8,7 @@ A *parcel* is a stand, or what its overlaps leave of it (``models.areas.land``).
 part of one disturbance in one block. An *amount* is a per-hectare attribute.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -22,12 +22,12 @@ from standwise.grid import Cells
 from standwise.inventory.maps import INVENTORIED, CellMaps, MappedBlock
 from standwise.io.checkpoints import Arrays, as_arrays, digest, table_of
 from standwise.io.workspace import Piece, Workspace
-from standwise.lidar.change.disturbances import UNDISTURBED
+from standwise.lidar.change.disturbances import PARTIAL, UNDISTURBED
 from standwise.models.areas import Land
 from standwise.models.areas.sums import REACH
-from standwise.models.change import CANOPY, SHIFT, ChangeModel, SeenChange, reference_of
+from standwise.models.change import CANOPY, FALLEN, SHIFT, ChangeModel, SeenChange, reference_of
 from standwise.models.frame import Floats
-from standwise.sources.change.blocks import points_within, unit_sums
+from standwise.sources.change.blocks import CANOPIES, points_within, unit_sums
 from standwise.sources.change.source import FlightComparison
 
 
@@ -76,18 +76,16 @@ def map_change(
     model: ChangeModel,
     amounts: Sequence[str],
     comparison: FlightComparison,
-    earlier: CellMaps,
-    uncut: CellMaps,
+    stocks: Mapping[str, CellMaps],
     land: Land,
     workspace: Workspace,
     compute: Compute | None,
 ) -> tuple[CellMaps, Losses]:
-    """Return the maps of change and the losses, from the maps of the two canopies."""
+    """Return the maps of change and the losses, from the maps of the stock under each canopy."""
+    earlier, later, uncut = (stocks[canopy].without_sources() for canopy in CANOPIES)
     calls = [
-        (before, after, comparison.pieces[before.grid], land.within(before.grid).parcels["outline"])
-        for before, after in zip(
-            earlier.without_sources().blocks, uncut.without_sources().blocks, strict=True
-        )
+        (block, *others, comparison.pieces[block.grid], land.within(block.grid).parcels["outline"])
+        for block, *others in zip(earlier.blocks, later.blocks, uncut.blocks, strict=True)
     ]
     work = partial(_block_change, model, list(amounts), workspace)
     results = list(run_all(work, calls, compute, "Mapping the change"))
@@ -102,16 +100,30 @@ def map_change(
     of_parcels = sums.groupby("parcel").sum().reindex(land.parcels.index, fill_value=0)
     of_own_parcel = of_parcels["stock"].loc[removed.index.get_level_values("parcel")]
     uncut_share = 1 - removed["stock"] / of_own_parcel.where(of_own_parcel > 0).to_numpy()
-    squares, stocks = np.sum([result.scatter for result in results], axis=0)
+    squares, of_stock = np.sum([result.scatter for result in results], axis=0)
     losses = Losses(
         stock=of_parcels["stock"],
-        removed=removed["lost"],
+        removed=_from_both_witnesses(removed, model),
         removed_variance=removed["lost_se"] ** 2 * uncut_share.fillna(0).clip(0),
         opened=of_parcels["opened"],
         bulk=of_parcels["bulk"],
-        scan_variance=squares / np.where(stocks > 0, stocks, np.inf),
+        scan_variance=squares / np.where(of_stock > 0, of_stock, np.inf),
     )
-    return replace(earlier.without_sources(), blocks=blocks, notes=[]), losses
+    return replace(earlier, blocks=blocks, notes=[]), losses
+
+
+def _from_both_witnesses(removed: pd.DataFrame, model: ChangeModel) -> pd.DataFrame:
+    """Return the stock that each set lost, by its tops and by the difference of the two maps.
+
+    The tops overstate a thinning from above and understate one from below, and the difference of
+    the maps does the opposite. But that understates all thinnings together. So the tops give the
+    sum of the partial cuts, and both have an equal say in how it is divided among them.
+    """
+    is_partial = removed.index.get_level_values("kind") == PARTIAL
+    lost, stock, excess = (removed.loc[is_partial, name] for name in ("lost", "stock", "excess"))
+    excess = excess - stock * (excess.sum() / stock.sum()).fillna(0)
+    by_both = (lost + excess / 2 / model.coefficients[:, FALLEN].clip(1)).clip(0, stock)
+    return pd.concat([by_both, removed.loc[~is_partial, "lost"]]).loc[removed.index]
 
 
 def _block_change(
@@ -119,23 +131,26 @@ def _block_change(
     amounts: list[str],
     workspace: Workspace,
     earlier: MappedBlock,
+    later: MappedBlock,
     uncut: MappedBlock,
     compared: Piece,
     parcels: pd.Series,
 ) -> _BlockChange:
     """Return one block's maps and sums. ``parcels`` has the outlines of those that touch it."""
-    cells, before, after = earlier.cells(), earlier.piece.arrays, uncut.piece.arrays
-    stock, se, uncut_stock = (
-        pd.DataFrame({name: arrays[f"map {name}{ending}"] for name in amounts}, dtype=float)
-        for arrays, ending in [(before, ""), (before, "_se"), (after, "")]
-    )
+    cells, before = earlier.cells(), earlier.piece.arrays
+
+    def mapped(block: MappedBlock, ending: str = "") -> pd.DataFrame:
+        arrays = block.piece.arrays
+        return pd.DataFrame({name: arrays[f"map {name}{ending}"] for name in amounts}, dtype=float)
+
     squares = _squares_in_cells(compared.arrays, earlier)
     of_cells = unit_sums(squares, squares["cell"].to_numpy(), len(cells))
-    seen = SeenChange.of(stock, uncut_stock, of_cells)
+    seen = SeenChange.of(mapped(earlier), mapped(uncut), of_cells)
+    change = np.subtract(*model.growth_and_removal(seen))
+    excess = change - (mapped(later).to_numpy() - seen.earlier)
 
     def draw() -> tuple[Arrays, None]:
-        growth, removal = model.growth_and_removal(seen)
-        maps = pd.DataFrame(growth - removal, columns=list(map(change_map, amounts)))
+        maps = pd.DataFrame(change, columns=list(map(change_map, amounts)))
         maps = maps.assign(**{INVENTORIED: before[f"map {INVENTORIED}"]}).astype(np.float32)
         return as_arrays({"map": maps, "cell": table_of(before, "cell")}), None
 
@@ -144,7 +159,7 @@ def _block_change(
     seen_growth = seen.terms[is_calm][..., [CANOPY, SHIFT]].sum(axis=-1)
     return _BlockChange(
         workspace.piece(f"change-{key}", draw),
-        _sum_squares(squares, parcels, of_cells, seen, se.to_numpy()),
+        _sum_squares(squares, parcels, of_cells, seen, mapped(earlier, "_se").to_numpy(), excess),
         _scatter(cells.take(is_calm), seen_growth, seen.earlier[is_calm]),
     )
 
@@ -160,12 +175,18 @@ def _squares_in_cells(compared: Arrays, block: MappedBlock) -> pd.DataFrame:
 
 
 def _sum_squares(
-    squares: pd.DataFrame, parcels: pd.Series, of_cells: pd.DataFrame, seen: SeenChange, se: Floats
+    squares: pd.DataFrame,
+    parcels: pd.Series,
+    of_cells: pd.DataFrame,
+    seen: SeenChange,
+    se: Floats,
+    excess: Floats,
 ) -> pd.DataFrame:
     """Return the sums of each set of squares that have one patch, kind and parcel.
 
-    The columns are ``stock``, ``opened``, ``lost`` and ``lost_se``, each by amount,
-    and the two under ``bulk``. ``of_cells`` has the ``unit_sums`` of the cells.
+    The columns are the two under ``bulk``, and for each amount the ``stock``, what was ``opened``
+    and ``lost``, the ``lost_se``, and the ``excess`` of the change over the difference of the maps.
+    ``of_cells`` has the ``unit_sums`` of the cells, and ``se`` the error of their earlier stock.
     """
     x, y = squares["x"].to_numpy(), squares["y"].to_numpy()
     parcel, square = points_within(parcels.to_numpy(), x, y)
@@ -179,9 +200,10 @@ def _sum_squares(
         sums = sparse.csr_array((squares[name].to_numpy(float), entries), (len(index), len(se)))
         return sparse.csr_array(sums / of_cell.where(of_cell > 0, np.inf).to_numpy())
 
-    lost = shares("lost_weight", of_cells["weight"])
+    whole, lost = (shares(name, of_cells["weight"]) for name in ("weight", "lost_weight"))
     tables = {
-        "stock": shares("weight", of_cells["weight"]) @ seen.earlier,
+        "stock": whole @ seen.earlier,
+        "excess": whole @ excess,
         "opened": shares("opened_weight", of_cells["weight"]) @ seen.earlier,
         "lost": lost @ seen.earlier,
         "lost_se": lost @ se,

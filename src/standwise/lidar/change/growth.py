@@ -14,7 +14,6 @@ from scipy import ndimage
 
 from standwise.lidar.change.disturbances import THINNING_SPAN_M, odd_pixels
 from standwise.lidar.change.pairing import Raster
-from standwise.lidar.change.registration import local_mean
 from standwise.lidar.change.tops import MIN_TOP_M, FollowedTops
 
 ENVELOPE_M = 5.0

@@ -31,8 +31,8 @@ MIN_OPEN_PIXELS = 200
 """Fewer pixels of open ground do not show an offset in height."""
 MAX_HEIGHT_RATIO = 2.8
 """If the same crowns were so many times higher before, the flights differ in their unit."""
-MAX_FLATTENING_M_PER_YEAR = 0.02
-"""Crowns flatten as they widen, so the later flight may see this much less deep for each year."""
+MAX_FLATTENING = 0.15
+"""Crowns flatten as they grow, so the later flight may see less deep by this much of a rise."""
 MAX_OPENING_M = 0.15
 """If one flight sees this much deeper into the crowns, the two differ in foliage or in sensor."""
 
@@ -96,9 +96,9 @@ def align(
             earlier=replace(pair.earlier, rise_m=max(up_m, 0)),
             later=replace(pair.later, rise_m=max(-up_m, 0)),
         )
-    openings = np.concatenate(in_samples(_openings))
-    opening_m = float(openings.mean()) if len(openings) else 0.0
-    differ = not -MAX_FLATTENING_M_PER_YEAR * years - MAX_OPENING_M <= opening_m <= MAX_OPENING_M
+    crowns = np.concatenate(in_samples(_standing_crowns), axis=1)
+    opening_m, rise_m = (crowns.sum(axis=1) / max(crowns.shape[1], 1)).tolist()
+    differ = not -MAX_FLATTENING * max(rise_m, 0) - MAX_OPENING_M <= opening_m <= MAX_OPENING_M
     offsets = Offsets(east_m, north_m, up_m, pair.pixel_m, pair.has_pulses, opening_m, differ)
     return replace(pair, are_alike=offsets.are_alike), offsets
 
@@ -163,9 +163,10 @@ def _height_differences(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
     return differences[~np.isnan(differences)]
 
 
-def _openings(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
-    """Return the ``opening_m`` of the standing tops on one square's undisturbed land."""
+def _standing_crowns(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
+    """Return ``opening_m`` and ``rise_m`` of the standing tops on one square's undisturbed land."""
     earlier, later = pair.canopies(window)
     tops = FollowedTops.follow(earlier, later, pair.pixel_m)
     is_undisturbed = classify(earlier, later, tops, pair.pixel_m, pair.years) == UNDISTURBED
-    return tops.opening_m[is_undisturbed[tops.row, tops.column] & tops.is_standing]
+    is_counted = is_undisturbed[tops.row, tops.column] & tops.is_standing
+    return np.array([tops.opening_m, tops.rise_m])[:, is_counted]

@@ -38,7 +38,6 @@ MARGIN_M = 80.0
 """Land further than this from a block has no bearing on its tops and disturbances."""
 SQUARE_M = 4.0
 CANOPIES = ("earlier", "later", "uncut")
-MAPPED_CANOPIES = ("earlier", "uncut")
 TOP_SUMS = ("weight", "lost_weight", "opened_weight")
 SUMS = (*TOP_SUMS, "earlier_bulk", "uncut_bulk")
 
@@ -82,7 +81,7 @@ def compare_block(
     Its arrays are:
 
     - ``cells``, which numbers the cells that both flights cover, row after row;
-    - ``earlier`` and ``uncut``, which are metrics by those cells;
+    - one for each of the ``CANOPIES``, which is metrics by those cells;
     - the table ``square``, which ``_squares`` describes, with each square's ``cell`` (a position in
       ``cells``) and its ``patch`` or -1;
     - for each canopy, a table such as ``plots_later`` with the plots' metrics;
@@ -117,10 +116,15 @@ def _compare(
         for name, heights in zip(CANOPIES, (earlier, later, uncut), strict=True)
     }
 
-    # Both canopies have data in the same pixels, and so in the same cells.
-    measured = {name: measure_block(job, canopies[name], block)[0] for name in MAPPED_CANOPIES}
-    cells = measured["earlier"]["cells"]
-    arrays = {"cells": cells} | {name: measured[name]["values"] for name in MAPPED_CANOPIES}
+    # All canopies have data in the same pixels, and so in the same cells.
+    arrays: Arrays = {}
+    for name, canopy in canopies.items():
+        if name == "uncut" and uncut is later:
+            arrays[name] = arrays["later"]
+        else:
+            measured, _ = measure_block(job, canopy, block)
+            arrays |= {"cells": measured["cells"], name: measured["values"]}
+    cells = arrays["cells"]
 
     own_pixels = pixel_grid(block, window.cell_m)
     labels, patches = _patches(kinds[window.slices(own_pixels)], own_pixels)
@@ -181,7 +185,7 @@ def _squares(
     square_of_top = tops.row // side * (window.columns // side) + tops.column // side
     for name in TOP_SUMS:
         squares[name] = np.bincount(square_of_top, getattr(tops, name), len(squares))
-    for name in MAPPED_CANOPIES:
+    for name in ("earlier", "uncut"):
         of_pixels = bulk(canopies[name].heights, window.cell_m, of_envelope)
         squares[f"{name}_bulk"] = by_square(of_pixels).sum(axis=1) * (squares["kind"] != CLEARCUT)
     return squares[squares[list(SUMS)].any(axis=1)].astype(dict.fromkeys(SUMS, np.float32))

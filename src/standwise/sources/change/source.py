@@ -85,7 +85,7 @@ class FlightComparison:
         )
 
     def canopy(self, name: str) -> "ComparedCanopy":
-        """Return the cells' metrics of one of the ``MAPPED_CANOPIES``."""
+        """Return the cells' metrics of one of the ``CANOPIES``."""
         return ComparedCanopy(self, name)
 
 

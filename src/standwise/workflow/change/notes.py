@@ -1,6 +1,7 @@
 """Notes and cautions on the change between two flights."""
 
 import math
+from collections.abc import Mapping
 
 from standwise.estimation.change.areas import MIN_COMPARED_SHARE
 from standwise.estimation.estimates import Estimates
@@ -8,6 +9,7 @@ from standwise.models.change import reference_of
 from standwise.models.judgements import JUDGEMENTS
 from standwise.notes import Note, counted, listing
 from standwise.sources.change.alignment import SEARCH_PIXELS, Offsets
+from standwise.units import Measure
 from standwise.workflow.change.record import Change
 from standwise.workflow.change.timing import ASSUMED_YEARS
 
@@ -15,9 +17,18 @@ MAX_UNCOMPARED_SHARE = 0.1
 """The note on land that only the later flight covers is a caution if there is more of it."""
 
 
-def change_notes(change: Change, estimates: Estimates) -> list[Note]:
-    """Return what a reader of the change must know. ``estimates`` are the run's own."""
-    notes = [_on_offsets(change.offsets), *_on_likeness(change), *_on_coverage(change, estimates)]
+def change_notes(
+    change: Change, estimates: Estimates, measures: Mapping[str, Measure]
+) -> list[Note]:
+    """Return what a reader of the change must know, in the delivered units.
+
+    ``estimates`` are the run's own.
+    """
+    notes = [
+        _on_offsets(change.offsets, measures["height"]),
+        *_on_likeness(change, measures["height"]),
+        *_on_coverage(change, estimates, measures["area"]),
+    ]
     if math.isnan(change.seasons):
         fact = (
             "The time between the flights is unknown, so the margins of the change are those of "
@@ -40,32 +51,37 @@ def change_notes(change: Change, estimates: Estimates) -> list[Note]:
     return notes
 
 
-def _on_offsets(offsets: Offsets) -> Note:
+def _on_offsets(offsets: Offsets, length: Measure) -> Note:
     """Return a note on how far the earlier flight was moved, or a caution if it could not be."""
     if offsets.east_m is None or offsets.north_m is None:
         fact = (
             "The crowns of the two flights could not be matched within "
-            f"{SEARCH_PIXELS * offsets.pixel_m:.0f} m, so they were compared where they lie. If "
+            f"{_shown(SEARCH_PIXELS * offsets.pixel_m, length, 0)}, so they were left in place. If "
             "one is displaced, standing trees are taken for felled ones."
         )
         advice = "Lay the two flights over each other in a GIS, and check their CRS and datum."
         return Note(fact, advice, is_caution=True)
     places = [
-        _distance(offsets.east_m, "east", "west"),
-        _distance(offsets.north_m, "north", "south"),
+        _distance(offsets.east_m, length, "east", "west"),
+        _distance(offsets.north_m, length, "north", "south"),
     ]
     if offsets.up_m is None:
         fact = "No offset in height could be measured, as the flights share too little open ground."
         return Note(f"The earlier flight lay {' and '.join(places)}, and was moved. {fact}")
-    height = _distance(offsets.up_m, "higher", "lower")
+    height = _distance(offsets.up_m, length, "higher", "lower")
     return Note(f"The earlier flight lay {', '.join(places)} and {height}, and was moved.")
 
 
-def _distance(length_m: float, if_positive: str, if_negative: str) -> str:
-    return f"{round(abs(length_m), 2):g} m {if_positive if length_m >= 0 else if_negative}"
+def _distance(metres: float, length: Measure, if_positive: str, if_negative: str) -> str:
+    return f"{_shown(metres, length, 2)} {if_positive if metres >= 0 else if_negative}"
 
 
-def _on_likeness(change: Change) -> list[Note]:
+def _shown(value: float, measure: Measure, decimals: int) -> str:
+    """Return the size of a value in SI units as text in the delivered unit."""
+    return f"{round(abs(value) * measure.factor, decimals):,g} {measure.unit}"
+
+
+def _on_likeness(change: Change, length: Measure) -> list[Note]:
     """Return a caution on each reason why the same forest could look different in the flights."""
     offsets, notes = change.offsets, []
     widened = (
@@ -85,8 +101,8 @@ def _on_likeness(change: Change) -> list[Note]:
     if offsets.are_thinned_alike and offsets.differ_in_foliage:
         evidence.append(
             f"The {'later' if offsets.opening_m > 0 else 'earlier'} flight sees "
-            f"{abs(offsets.opening_m):.2f} m deeper into the same crowns, as a leaf-off flight "
-            "does against a leaf-on one, or another kind of sensor."
+            f"{_shown(offsets.opening_m, length, 2)} deeper into the same crowns, as a leaf-off "
+            "flight does against a leaf-on one, or another kind of sensor."
         )
     if evidence:
         fact = f"{' '.join(evidence)} Bare crowns can pass for losses or for cuts. {widened}"
@@ -94,7 +110,7 @@ def _on_likeness(change: Change) -> list[Note]:
     return notes
 
 
-def _on_coverage(change: Change, estimates: Estimates) -> list[Note]:
+def _on_coverage(change: Change, estimates: Estimates, area: Measure) -> list[Note]:
     """Return a note on the land that has no change, because only the later flight covers it."""
     areas, compared_ha = estimates.areas, change.of_areas.areas["compared_ha"]
     is_short = compared_ha < MIN_COMPARED_SHARE * areas["mapped_ha"]
@@ -104,7 +120,7 @@ def _on_coverage(change: Change, estimates: Estimates) -> list[Note]:
     stands = areas.loc[is_short & (areas["kind"] == "stand"), "name"]
     where = f", in {counted(len(stands), 'stand')} ({listing(stands)})" if len(stands) else ""
     fact = (
-        f"No change is given for {change.uncompared_ha:,.1f} ha ({share:.0%} of the mapped land) "
-        f"that the earlier flight does not cover{where}."
+        f"No change is given for {_shown(change.uncompared_ha, area, 1)} ({share:.0%} of the "
+        f"mapped land) that the earlier flight does not cover{where}."
     )
     return [Note(fact, is_caution=share > MAX_UNCOMPARED_SHARE)]

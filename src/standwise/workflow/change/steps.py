@@ -16,7 +16,7 @@ from standwise.estimation.change.disturbances import outline_disturbances, with_
 from standwise.estimation.estimates import Estimates, estimate_areas
 from standwise.estimation.stand_errors import StandErrors
 from standwise.execution import one_blas_thread
-from standwise.inventory.maps import CellMaps, predict_cells
+from standwise.inventory.maps import predict_cells
 from standwise.io.checkpoints import digest
 from standwise.lidar.metrics import MetricOptions
 from standwise.models.areas import Land
@@ -24,7 +24,7 @@ from standwise.models.methods import METHODS
 from standwise.sources.canopy.blocks import CanopyJob
 from standwise.sources.canopy.metrics import canopy_metrics
 from standwise.sources.change.alignment import Offsets, align
-from standwise.sources.change.blocks import MAPPED_CANOPIES
+from standwise.sources.change.blocks import CANOPIES
 from standwise.sources.change.source import FlightComparison
 from standwise.workflow.change.fitting import fit_change_model, fit_stock_model
 from standwise.workflow.change.notes import change_notes
@@ -105,27 +105,34 @@ def measure_change(
 
     # Estimate the stock under both canopies, with the same draws of its error.
     workspace = job.workspace.subfolder(digest(stock_model.plots_, stock_model.observed_))
-
-    def stock_under(canopy: str) -> tuple[CellMaps, Estimates]:
-        source, added = comparison.canopy(canopy), [sources.columns]
-        maps = predict_cells(
-            stock_model, source, metrics, added, land, workspace=workspace, compute=job.compute
-        )
-        return maps, estimate_areas(
+    maps = {
+        canopy: predict_cells(
             stock_model,
-            maps,
+            comparison.canopy(canopy),
+            metrics,
+            [sources.columns],
+            land,
+            workspace=workspace,
+            compute=job.compute,
+        )
+        for canopy in CANOPIES
+    }
+    earlier, uncut = (
+        estimate_areas(
+            stock_model,
+            maps[canopy],
             land,
             model.presentation.class_width_cm,
             errors=errors,
             workspace=workspace,
             compute=job.compute,
         )
-
-    (earlier_maps, earlier), (uncut_maps, uncut) = map(stock_under, MAPPED_CANOPIES)
+        for canopy in ("earlier", "uncut")
+    )
 
     # Take their difference.
     change_maps, losses = map_change(
-        change_model, names, comparison, earlier_maps, uncut_maps, land, workspace, job.compute
+        change_model, names, comparison, maps, land, workspace, job.compute
     )
     later_is_inventory = timing.is_later_year(survey.as_of)
     of_areas = estimate_change(
@@ -155,4 +162,6 @@ def measure_change(
     )
     job.watch.lap("change")
     of_earlier = map(note_on_earlier, sources.earlier.info.notes)
-    return replace(change, notes=(*change_notes(change, estimates), *of_earlier))
+    return replace(
+        change, notes=(*change_notes(change, estimates, model.presentation.measures), *of_earlier)
+    )

@@ -1,10 +1,12 @@
 """Open the flight of ``[earlier]``, and check that it can be compared with that of ``[lidar]``."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import shapely
 
+from standwise.attributes import Attribute
 from standwise.errors import InputError
 from standwise.io.crs import move_points
 from standwise.notes import Findings, Note, listing
@@ -53,6 +55,16 @@ def advise_on_idle_keys(earlier: LidarSettings, later: LidarSettings, findings: 
         findings.advise(
             f"Both flights are measured as [lidar] says. In [earlier], {listing(idle)} is not used."
         )
+
+
+def amount_errors(attributes: Sequence[Attribute]) -> list[str]:
+    """Return an error if none of the attributes is an amount, since only amounts have a change."""
+    if not all(attribute.is_size for attribute in attributes):
+        return []
+    return [
+        "Change is given for amounts per hectare, and the attributes are only heights and "
+        "diameters. Add one such as basal_area to attributes in [model], or leave out [earlier]."
+    ]
 
 
 def in_later_crs(land: shapely.Geometry, earlier: Lidar, later: Lidar) -> shapely.Geometry:

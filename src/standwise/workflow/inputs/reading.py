@@ -45,7 +45,12 @@ from standwise.workflow.inputs import attributes, predictors
 from standwise.workflow.inputs.checks import check_model, no_predictors_error
 from standwise.workflow.inputs.covariates import read_covariates, without_bands
 from standwise.workflow.inputs.dates import with_dates
-from standwise.workflow.inputs.earlier import about_earlier, advise_on_idle_keys, open_earlier
+from standwise.workflow.inputs.earlier import (
+    about_earlier,
+    advise_on_idle_keys,
+    amount_errors,
+    open_earlier,
+)
 from standwise.workflow.inputs.growth import with_growth
 from standwise.workflow.inputs.names import NamedColumns, client_columns
 from standwise.workflow.inputs.planning import cut_to_lidar, mask_file, stand_file, within_or_stands
@@ -281,6 +286,8 @@ def gather_inputs(
             wanted = dict.fromkeys([*inputs.attributes, *inputs.responses.values()])
             survey = with_growth(inputs.survey, history, project, wanted, findings)
             inputs = replace(inputs, survey=survey)
+    if inputs.sources.earlier and inputs.attributes:
+        findings.errors += amount_errors(inputs.attributes)
     check_model(project, survey, inputs.sources.lidar, findings, unused_plots(plots.sheet))
     return replace(inputs, notes=tuple(dict.fromkeys(findings.notes)))
 
