@@ -1,7 +1,8 @@
 """The numbers in the errors of areas that no plot can give, each with the evidence for it.
 
 A number is here only because the 90% intervals were measurably worse without it.
-``docs/stands.md`` has the figures, and the rules that need no number of their own.
+``docs/stands.md`` has the figures, and the rules that need no number of their own. Those of the
+change between flights are the prior of ``models.change``, and ``docs/change.md`` has their evidence.
 """
 
 from dataclasses import dataclass
