@@ -15,7 +15,12 @@ import pandas as pd
 from standwise.errors import InputError
 from standwise.execution import in_threads
 from standwise.models.frame import Floats, Indices, group_numbers, predictor_values, predictors_of
-from standwise.models.neighbours.pool import TARGETS_PER_CHUNK, DonorPool, id_order
+from standwise.models.neighbours.pool import (
+    DISTANCES_PER_BATCH,
+    TARGETS_PER_CHUNK,
+    DonorPool,
+    id_order,
+)
 from standwise.models.neighbours.projections import ProjectedDistance
 from standwise.models.screening import varying_columns
 
@@ -64,14 +69,33 @@ class DissimilarityIndex:
         """Return the index of each unit: 0 at a plot's own values, and 1 at the threshold."""
         if absent := [str(name) for name in self.predictors if name not in X]:
             raise InputError(f"The units to score lack the predictors {', '.join(absent)}.")
-        targets, nearest = X[self.predictors], np.empty(len(X))
+        distance, nearest = self.pool.distance, np.empty(len(X))
+        assert isinstance(distance, ProjectedDistance)
+        targets, plots = X[self.predictors], distance.coordinates(self.pool.predictors)
 
         def fill(rows: slice) -> None:
-            _, distances = self.pool.search(targets.iloc[rows], k=1)
-            nearest[rows] = distances[:, 0]
+            units = distance.coordinates(predictor_values(targets.iloc[rows]))
+            nearest[rows] = _distances_to_nearest(units, plots)
 
         in_threads(fill, len(X), TARGETS_PER_CHUNK, threads=None)  # one for each core
         return nearest / self.threshold
+
+
+def _distances_to_nearest(units: Floats, plots: Floats) -> Floats:
+    """Return the Euclidean distance from each unit to the nearest plot.
+
+    A matrix product finds that plot, since |u - p|² is least where u·p - |p|²/2 is greatest. The
+    distance itself is taken from differences, which keeps a small one exact.
+    """
+    half_squares, nearest = np.vecdot(plots, plots) / 2, np.empty(len(units), np.intp)
+    step = max(1, DISTANCES_PER_BATCH // len(plots))
+    for start in range(0, len(units), step):
+        closeness = units[start : start + step] @ plots.T
+        closeness -= half_squares
+        nearest[start : start + step] = closeness.argmax(axis=1)
+    gaps = units - plots[nearest]
+    squares = np.vecdot(gaps, gaps)
+    return np.sqrt(squares * (squares > IDENTICAL_SQUARED_DISTANCE))
 
 
 def shrunk_mahalanobis(values: Floats) -> ProjectedDistance:
