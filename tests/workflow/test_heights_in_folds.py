@@ -90,3 +90,18 @@ def test_the_sheets_own_volumes_stay_as_they_are(tmp_path):
 def test_a_fold_left_without_measured_heights_keeps_the_surveys_curves(tmp_path):
     validation = validated(survey(tmp_path, measured=PLOTS[:1]))
     assert validation.predicted.notna().all(axis=None)
+
+
+def test_a_sample_of_the_plots_gets_the_lists_that_it_would_among_all(tmp_path, monkeypatch):
+    training = survey(tmp_path)
+    whole = validated(training)
+    monkeypatch.setattr("standwise.inventory.validation.MAX_LISTED_PLOTS", 6)
+    sampled = validated(training)
+    pd.testing.assert_frame_equal(sampled.scores, whole.scores)
+    assert set(sampled.diameters["n"]) == set(sampled.stock["n"]) == {6}
+    for of_sample, of_all in zip(
+        sampled.densities["all"][1:], whole.densities["all"][1:], strict=True
+    ):
+        np.testing.assert_allclose(
+            of_sample, of_all.loc[of_sample.index, of_sample.columns], atol=1e-6
+        )

@@ -1,5 +1,6 @@
 """Cross-validation: everything is fitted again without the plots that it is tested on."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,6 +26,10 @@ from standwise.survey import Survey
 
 DELIVERED = "delivered"
 """The name, among the baselines, of the model that makes the maps."""
+MAX_LISTED_PLOTS = 5000
+"""The tree lists of so many plots settle their scores, and take a third of a validation's time."""
+
+Flags = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -39,17 +44,27 @@ class HeldOut:
     """The diameter of each entry of ``trees``, if the trees were resized."""
 
     @classmethod
-    def of(cls, model: Inventory, plots: pd.DataFrame, with_lists: bool = True) -> "HeldOut":
-        """Predict test plots with a fitted model."""
+    def of(
+        cls, model: Inventory, plots: pd.DataFrame, with_lists: bool | Flags = True
+    ) -> "HeldOut":
+        """Predict test plots with a fitted model.
+
+        ``with_lists`` may mark the plots that get a tree list. The others' lists are then empty.
+        """
         mean, se = model.predict(plots, return_std=True)
-        if not with_lists or model.trees is None:
+        if with_lists is False or model.trees is None:
             return cls(mean, se, None)
-        lists = model.tree_lists(plots, mean)
+        is_listed = np.broadcast_to(with_lists, len(plots))
+        lists = model.tree_lists(plots[is_listed], mean[is_listed])
+        weights, shape = lists.weights, (len(plots), len(model.trees))
+        places = weights.indices, weights.indptr[np.append(0, is_listed.cumsum())]
+        trees = sparse.csr_array((weights.data, *places), shape, copy=True)
         if lists.resized is None:
-            return cls(mean, se, lists.weights)
-        dbh_cm = lists.weights.copy()
-        dbh_cm.data[:] = lists.resized["dbh_cm"]
-        return cls(mean, se, lists.weights, dbh_cm)
+            return cls(mean, se, trees)
+        dbh_cm = sparse.csr_array(
+            (lists.resized["dbh_cm"].to_numpy(float), *places), shape, copy=True
+        )
+        return cls(mean, se, trees, dbh_cm)
 
     @classmethod
     def stacked(cls, folds: Sequence["HeldOut"], order: Indices) -> "HeldOut":
@@ -89,6 +104,16 @@ class Validation:
     """The scores of each species and size."""
 
 
+def listed_plots(folds: NDArray[np.int64]) -> Flags:
+    """Return which plots' tree lists are scored: all, or an even sample of each fold's.
+
+    >>> int(listed_plots(np.arange(20_000) % 5).sum())
+    5000
+    """
+    place_in_fold = pd.Series(folds).groupby(folds).cumcount().to_numpy()
+    return place_in_fold % math.ceil(len(folds) / MAX_LISTED_PLOTS) == 0
+
+
 def cross_validate(
     models: Mapping[str, Inventory],
     X: pd.DataFrame,
@@ -101,7 +126,8 @@ def cross_validate(
         # Every fold looks up each tree's plot and species many times, which is slow with text.
         labels = dict.fromkeys(("plot_id", "species"), "category")
         survey = replace(survey, trees=survey.trees.astype(labels))
-    results, order = run_folds(partial(_test_fold, models, X, survey), folds, compute, "Validating")
+    job = partial(_test_fold, models, X, survey, listed_plots(folds))
+    results, order = run_folds(job, folds, compute, "Validating")
     return {name: HeldOut.stacked([fold[name] for fold in results], order) for name in models}
 
 
@@ -109,6 +135,7 @@ def _test_fold(
     models: Mapping[str, Inventory],
     X: pd.DataFrame,
     survey: Survey,
+    is_listed: Flags,
     training: Indices,
     test: Indices,
 ) -> dict[str, HeldOut]:
@@ -121,7 +148,9 @@ def _test_fold(
     predictions = {}
     for name, model in models.items():
         fitted = clone(model).fit(training_plots, survey)
-        predictions[name] = HeldOut.of(fitted, test_plots, with_lists=bool(model.predictors))
+        predictions[name] = HeldOut.of(
+            fitted, test_plots, bool(model.predictors) and is_listed[test]
+        )
     return predictions
 
 
@@ -152,12 +181,15 @@ def score_stock(
     in_training = (table.sum() - table.groupby(folds).transform("sum")).clip(lower=0)
     resized = None if held_out.dbh_cm is None else pd.DataFrame({"dbh_cm": held_out.dbh_cm.data})
     records = list_records(held_out.trees, trees[["species", "dbh_cm"]], resized)
+    listed = listed_plots(folds)
     for part in parts:
         amounts = records["trees_per_ha"] * tree_amounts(records, part)
         observed, predicted = table[part.name], np.bincount(records["list"], amounts, len(table))
         plain_mix = held_out.mean["basal_area"] * in_training[part.name] / in_training["basal_area"]
+        observed, predicted, plain_mix = observed[listed], predicted[listed], plain_mix[listed]
         # By fold, how much lower the lists' sum of squared errors is than that of the plain mix.
-        gains = ((plain_mix - observed) ** 2 - (predicted - observed) ** 2).groupby(folds).sum()
+        gains = (plain_mix - observed) ** 2 - (predicted - observed) ** 2
+        gains = gains.groupby(folds[listed]).sum()
         scores = score(observed, predicted)
         rows.append(
             {"species": ALL, "size": ALL, "attribute": "basal_area", part.split: part_label(part)}

@@ -23,6 +23,7 @@ from standwise.inventory.validation import (
     Validation,
     bootstrap,
     cross_validate,
+    listed_plots,
     mean_lists,
     score_stock,
 )
@@ -279,20 +280,21 @@ def _score_diameters(
     if trees is None or trees.empty:
         return None, {}
     tables, delivered_densities = [], {}
+    listed = np.flatnonzero(listed_plots(training.folds))
     for name, trial in trials.items():
         # A tree list is a set of weights on the survey's trees. Each plot has a list of its own,
         # except with the mean, whose one list for a fold is shared by all the plots of that fold.
-        weights, list_of_plot = trial.trees, None
+        weights, list_of_plot = trial.trees, np.arange(len(training.X))
         if name == "mean":
             weights, list_of_plot = mean_lists(survey, training.folds)
         table, densities = score_tree_lists(
             trees,
-            training.X.index,
+            training.X.index[listed],
             weights,
             groups=scoring.groups,
             bin_cm=scoring.bin_cm,
             smoothing=scoring.smoothing,
-            list_of=list_of_plot,
+            list_of=list_of_plot[listed],
             dbh_cm=trial.dbh_cm,
         )
         tables.append(table.assign(model=name))
