@@ -29,7 +29,7 @@ from standwise.field.screening import (
     contradictions,
 )
 from standwise.field.unitless import UnitlessStock
-from standwise.models.gaussian_process.power_law import MIN_PLOTS, Canopy, PowerLawSearch
+from standwise.models.power_law import MIN_PLOTS, Canopy, PowerLawSearch
 
 STOCK_FACTOR = 3.0
 """An overstocked plot holds over this many times the stock that is usual under its canopy."""

@@ -23,8 +23,9 @@ from standwise.sources.columns import plot_outlines
 from standwise.sources.source import cell_size_like
 from standwise.workflow.check_earlier import earlier_facts
 from standwise.workflow.inputs.attributes import attribute_table
-from standwise.workflow.inputs.checks import EXCLUDED, checked_folds
+from standwise.workflow.inputs.checks import EXCLUDED, checked_folds, stock_classes
 from standwise.workflow.inputs.reading import Inputs, gather_inputs
+from standwise.workflow.training import checked_canopy_columns, prepare_training
 
 MIN_COVERED_SHARE = 0.99
 """A plot or stand counts as wholly on the lidar if this share of it is."""
@@ -94,13 +95,11 @@ def check(project: str | Path | Project) -> Audit:
         model_facts = {} if findings.errors else _model_facts(inputs)
         # If no metrics have to be computed, the plots can be screened now at little cost.
         if not (findings.errors or computes_metrics):
-            # The models take half a second to import, and only this case needs them.
-            from standwise.workflow.fitting import delivered_model
-            from standwise.workflow.training import prepare_training
-
             with findings.attempt():
                 training = prepare_training(inputs)
-                delivered_model(training)  # This raises an error if the model cannot be built.
+                checked_canopy_columns(training)
+                if (trees := training.survey.live_trees) is not None:
+                    stock_classes(inputs.project, trees)  # Plots set aside may have had a species.
                 findings.notes += training.notes
                 dates = training.dates
         findings.notes += dates.cautions

@@ -41,9 +41,8 @@ from standwise.units import STANDARD_ATTRIBUTES
 from standwise.workflow.inputs.checks import (
     no_predictors_error,
     stock_classes,
-    unknown_canopy_error,
 )
-from standwise.workflow.training import Training, canopy_columns
+from standwise.workflow.training import Training, checked_canopy_columns
 
 BASELINE_DONORS = 3
 """The number of neighbours in the baseline k-NN, as in Strunk et al. (2017)."""
@@ -64,7 +63,7 @@ def delivered_model(training: Training) -> Inventory:
             attributes.setdefault(attribute.name, attribute)
         attributes |= {part.name: part for part in stock.parts}
     named = list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
-    canopy = _checked_canopy_columns(settings, metrics=training.metrics or named)
+    canopy = checked_canopy_columns(training)
     responses = tuple(inputs.responses[name] for name in settings.responses or [])
     covariates = [raster.covariate for raster in inputs.sources.covariates]
     return Inventory(
@@ -87,17 +86,6 @@ def _supporting_attributes(asked_for: Sequence[Attribute], trees: pd.DataFrame) 
     # ``SUMS`` are the amounts to which tree lists are calibrated.
     supporting = [ATTRIBUTES[name] for name in (*SUMS, "qmd", *wholes) if name in ATTRIBUTES]
     return available_attributes(trees, supporting)
-
-
-def _checked_canopy_columns(
-    settings: ModelSettings, metrics: Sequence[str]
-) -> tuple[str | None, str | None]:
-    """Return the names of the canopy's height and cover, and refuse any that is not a metric."""
-    canopy = canopy_columns(settings, metrics)
-    for name in canopy:
-        if name and name not in metrics:
-            raise unknown_canopy_error(name, metrics)
-    return canopy
 
 
 def _default_responses(asked_for: Sequence[Attribute], settings: ModelSettings) -> list[Attribute]:

@@ -26,8 +26,7 @@ from standwise.returns import Returns
 from standwise.sources.columns import plot_outlines
 from standwise.sources.names import COVER_METRICS, HEIGHT_METRICS, as_predictor, find_first_metric
 from standwise.survey import Survey
-from standwise.workflow.covariate_faults import without_shifted_plots
-from standwise.workflow.inputs.checks import EXCLUDED, checked_folds
+from standwise.workflow.inputs.checks import EXCLUDED, checked_folds, unknown_canopy_error
 from standwise.workflow.inputs.column_meanings import unitless_stock, whole_amounts
 from standwise.workflow.inputs.reading import Inputs
 
@@ -129,7 +128,12 @@ def _model_predictors(
     inputs: Inputs, of_used_plots: pd.DataFrame
 ) -> tuple[pd.DataFrame, Sequence[Note]]:
     """Return the predictors that the model is fitted to, and the notes on faulty covariates."""
-    screened, notes = without_shifted_plots(of_used_plots, inputs.sources.covariates)
+    screened, notes = of_used_plots, list[Note]()
+    if covariates := inputs.sources.covariates:
+        # This loads scikit-learn, which a check of other inputs does without.
+        from standwise.workflow.covariate_faults import without_shifted_plots
+
+        screened, notes = without_shifted_plots(of_used_plots, covariates)
     # A model can use positions or plot sizes only if every plot has them.
     incomplete = [name for name in ("x", "y", "area_m2") if screened[name].isna().any()]
     # A copy lies in one piece of memory, which every fold slices faster.
@@ -141,6 +145,17 @@ def canopy_columns(model: ModelSettings, metrics: Sequence[str]) -> tuple[str | 
     height = model.canopy_height or find_first_metric(HEIGHT_METRICS, metrics)
     cover = model.canopy_cover or find_first_metric(COVER_METRICS, metrics)
     return height, cover
+
+
+def checked_canopy_columns(training: Training) -> tuple[str | None, str | None]:
+    """Return the names of the canopy's height and cover, and refuse any that is not a metric."""
+    settings = training.inputs.project.model
+    metrics = training.metrics or list(dict.fromkeys(map(as_predictor, settings.predictors or [])))
+    canopy = canopy_columns(settings, metrics)
+    for name in canopy:
+        if name and name not in metrics:
+            raise unknown_canopy_error(name, metrics)
+    return canopy
 
 
 def _status_by_predictors(

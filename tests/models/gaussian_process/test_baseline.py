@@ -9,7 +9,7 @@ import pytest
 from standwise import AutoRegressor
 from standwise.attributes import ATTRIBUTES, Attribute, TreeSet, timber
 from standwise.inventory.model import Inventory
-from standwise.models.gaussian_process.power_law import Canopy, PowerLawSearch
+from standwise.models.power_law import Canopy, PowerLawSearch
 
 PREDICTORS = ["p95", "cover", "other"]
 

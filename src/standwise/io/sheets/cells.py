@@ -88,7 +88,8 @@ def _text_frame(body: Sequence[Sequence[Any]], names: list[str], first_row: int)
     """
     columns: dict[str, list[str]] = {}
     # The header may be longer than every row, so empty columns follow those of the rows.
-    raw_columns = chain(zip_longest(*body, fillvalue=""), repeat(("",) * len(body)))
+    transposed = body.T if isinstance(body, np.ndarray) else zip_longest(*body, fillvalue="")
+    raw_columns = chain(transposed, repeat(("",) * len(body)))
     for position, (name, values) in enumerate(zip(names, raw_columns, strict=False)):
         column = _column_texts(values)
         if name in columns or (not name and any(column)):

@@ -320,14 +320,14 @@ def _ask_about_double_entries(sheet: Sheet, trees: pd.DataFrame, tags: pd.Series
     """Ask about rows that were entered twice, judging by tree numbers and then by whole rows."""
     plots = trees["plot_id"]
     is_tagged = tags.notna() & trees["dbh_cm"].notna()
-    repeats_size = trees.duplicated(["plot_id", "dbh_cm", "height_m"])
-    if not (is_tagged.any() or _has_many_repeats(repeats_size, plots).any()):
-        return []  # Whole rows, which are slow to compare, can only repeat less often.
     measurements = trees[["plot_id", "species", "dbh_cm", "height_m", "live"]]
     # A database gives every row a new number, so columns without any repeat are ignored.
     headers = [header for header in sheet.cells.columns if not sheet.cells[header].is_unique]
     contents = pd.concat([measurements, sheet.cells[headers]], axis=1, ignore_index=True)
-    row_codes = _number_distinct_rows(contents)
+    # Whole rows are slow to compare, and one whose size is unique on its plot has no equal.
+    may_repeat = trees.duplicated(["plot_id", "dbh_cm", "height_m"], keep=False)
+    row_codes = pd.Series(len(trees) + np.arange(len(trees)), trees.index)
+    row_codes[may_repeat] = _number_distinct_rows(contents[may_repeat])
     if is_tagged.any():
         # ``is_tagged`` marks the rows with a tag and a diameter. ``repeats_diameter`` marks those
         # that repeat both from an earlier row. Such a row ``is_second_entry`` if over 40% of its

@@ -43,6 +43,7 @@ MAX_MAP_MB = 2000
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 """The encodings that are detected. Only the Western code page of Windows is among them, because a
 few accents among numbers are too little to tell one code page from another."""
+_SEPARATORS = (",", ";", "\t", "|")
 _QUOTES = "\"'~`"
 """The characters that are detected as quotation marks."""
 _KML_DISPLAY_FIELDS = (
@@ -136,9 +137,12 @@ def _read_text(source: SheetFile, max_rows: int) -> RawTable:
     # Many lines may turn out to be empty, so the exact limit is applied later.
     if raw.count(b"\n") > 2 * max_rows:
         raise too_many_rows(source, max_rows)
-    lines = io.StringIO(_decode(source, raw), newline=None)
+    text = _decode(source, raw)
+    lines = io.StringIO(text, newline=None)
     sample = "".join(islice(filter(str.strip, lines), SAMPLED_LINES))[:SAMPLED_CHARACTERS]
     separator, quote = _detect_dialect(source, sample)
+    if quote not in text and (grid := _as_grid(text, separator)) is not None:
+        return RawTable(None, grid, separator)
     lines.seek(0)
     rows: list[list[str]] = []
     try:
@@ -153,6 +157,31 @@ def _read_text(source: SheetFile, max_rows: int) -> RawTable:
             f"it ({error}). Remove the mark, or save the sheet again from a spreadsheet."
         ) from error
     return RawTable(None, rows, separator)
+
+
+def _as_grid(text: str, separator: str) -> Any:
+    """Return unquoted text as an array of rows by cells, or None if its rows differ in length.
+
+    This is several times as quick as a list for each row, and equal cells share their memory.
+    """
+    import pandas as pd
+
+    if separator not in _SEPARATORS:
+        return None
+    try:
+        grid = pd.read_csv(
+            io.StringIO(text, newline=None),
+            sep=separator,
+            header=None,
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            quoting=csv.QUOTE_NONE,
+        ).to_numpy()
+    except ValueError:  # A row is longer than the first, or that is empty.
+        return None
+    # A shorter row has been padded, and so leaves too few separators.
+    return grid if text.count(separator) == grid.size - len(grid) else None
 
 
 def _decode(source: SheetFile, raw: bytes) -> str:
@@ -194,7 +223,7 @@ def _detect_dialect(source: SheetFile, sample: str) -> tuple[str, str]:
     """Return the character that separates the cells of a text, and the one that quotes them."""
     if not sample:
         raise InputError(f"{source.path} is empty. Export it again with its names and records.")
-    candidates = source.separator or ",;\t|"
+    candidates = source.separator or "".join(_SEPARATORS)
     if separator := _plain_separator(sample, candidates):
         return source.separator or separator, '"'
     from clevercsv import Detector

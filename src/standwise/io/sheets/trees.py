@@ -96,6 +96,8 @@ def _read_plot_ids(sheet: Sheet, known: Collection[str] | None, findings: Findin
         return ids
     matched = as_spelled_in(ids, known)
     unknown = matched.isna() & (ids != "")
+    if not unknown.any():
+        return matched.fillna("").astype(str)
     unknown_ids = ids[unknown].unique()
     findings.errors += sheet.row_messages(
         unknown,

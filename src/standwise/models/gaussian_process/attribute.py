@@ -16,7 +16,6 @@ import numpy as np
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
-from standwise.models.gaussian_process.power_law import PARAMETERS, Canopy, PowerLaw
 from standwise.models.gaussian_process.transform import IDENTITY, POWERS, PowerTransform
 from standwise.models.gaussian_process.trend import Trend
 from standwise.models.gaussian_process.variances import (
@@ -25,6 +24,7 @@ from standwise.models.gaussian_process.variances import (
 )
 from standwise.models.judgements import JUDGEMENTS
 from standwise.models.pooling import pooling_shift
+from standwise.models.power_law import PARAMETERS, Canopy, PowerLaw
 
 MIN_PLOTS = 5
 """An attribute that is known on fewer plots is predicted as their mean."""

@@ -21,8 +21,8 @@ import numpy as np
 
 from standwise.models.frame import Floats
 from standwise.models.gaussian_process.attribute import fit_bias_factor
-from standwise.models.gaussian_process.power_law import PARAMETERS, TINY, Canopy, PowerLaw
 from standwise.models.gaussian_process.transform import SHIFT_SHARE
+from standwise.models.power_law import PARAMETERS, TINY, Canopy, PowerLaw
 
 OPEN_COVER_QUANTILE = 0.25
 """The gate starts to close below this quantile of the plots' cover, and is shut at half of that."""

@@ -34,12 +34,12 @@ from standwise.models.gaussian_process.description import describe_models
 from standwise.models.gaussian_process.error_field import ErrorField, SummedErrors, correlation_root
 from standwise.models.gaussian_process.kernel import Kernel
 from standwise.models.gaussian_process.posterior import Posterior
-from standwise.models.gaussian_process.power_law import Canopy, PowerLaw, fit_power_laws
 from standwise.models.gaussian_process.solver import Solver
 from standwise.models.gaussian_process.species import with_species_effects
 from standwise.models.gaussian_process.stacking import Stacking
 from standwise.models.gaussian_process.terrain import choose_terrain_weight
 from standwise.models.limits import MAX_AUTO_PLOTS
+from standwise.models.power_law import Canopy, PowerLaw, fit_power_laws
 from standwise.models.protocol import AttributeRoles, InventoryModel
 
 

@@ -16,8 +16,8 @@ import numpy as np
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.attribute import AttributeProcess, CrossValidated
 from standwise.models.gaussian_process.kernel import KernelInputs
-from standwise.models.gaussian_process.power_law import Canopy
 from standwise.models.gaussian_process.solver import Block, ErrorVariance, Solution, Solver
+from standwise.models.power_law import Canopy
 
 UNITS_PER_STACK = 192
 """A stack of so many units stays in the processor's cache."""

@@ -6,13 +6,12 @@ from typing import Self
 import numpy as np
 
 from standwise.models.frame import Floats
+from standwise.models.power_law import HEADROOM
 
 POWERS = {0.5: "square roots", 1.0: "its own scale", 0.25: "fourth roots"}
 """The powers that are tried, with the report's words for each."""
 SHIFT_SHARE = 0.05
 """This share of the mean is added before a root is taken, as a root's slope at zero is infinite."""
-HEADROOM = 0.25
-"""How far a prediction may pass the range of the plots, as a share of that range."""
 
 # Gauss-Hermite quadrature, for the expectation of a function of a standard normal variable.
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(9)

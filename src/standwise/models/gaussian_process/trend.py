@@ -12,8 +12,8 @@ from typing import Self
 import numpy as np
 
 from standwise.models.frame import Floats
-from standwise.models.gaussian_process.power_law import Canopy, PowerLaw
 from standwise.models.gaussian_process.transform import PowerTransform
+from standwise.models.power_law import Canopy, PowerLaw
 
 
 @dataclass(frozen=True)

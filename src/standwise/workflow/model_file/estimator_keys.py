@@ -27,7 +27,6 @@ from standwise.models.gaussian_process.attribute import (
 from standwise.models.gaussian_process.baseline import Baseline
 from standwise.models.gaussian_process.extra_trees import ExtraTrees
 from standwise.models.gaussian_process.kernel import Kernel, KernelInputs
-from standwise.models.gaussian_process.power_law import PowerLaw
 from standwise.models.gaussian_process.scaling import CovariateScaling
 from standwise.models.gaussian_process.stacking import Blend, Stacking
 from standwise.models.gaussian_process.transform import PowerTransform
@@ -37,6 +36,7 @@ from standwise.models.neighbours.forest import ForestDistance
 from standwise.models.neighbours.pool import DonorPool
 from standwise.models.neighbours.projections import ProjectedDistance
 from standwise.models.neighbours.responses import DonorValues
+from standwise.models.power_law import PowerLaw
 from standwise.models.ridge import BoundedRegression, ScreenedRidge
 from standwise.models.side_by_side import SideBySide
 from standwise.models.spatial import Parameters, SpatialRegressor

@@ -69,14 +69,14 @@ def tree_condition(sheet: Sheet, trees: pd.DataFrame, findings: Findings) -> pd.
         {
             "cull": cull_pct.fillna(0) / 100,
             "rough_cull": rough_cull_pct.fillna(0) / 100,
-            "break_m": break_m.replace(0, None),
+            "break_m": break_m.where(break_m != 0),
             "crown_ratio": crown.where(crown > 0) / whole_crown,
             "decay_class": decay.where(decay > 0, UNKNOWN_DECAY_CLASS),
             "is_cull_tree": tree_class >= ROUGH_CULL,
         }
     ).loc[trees.index]
     # Decay was read for the dead trees only, so it is still missing for the live ones.
-    return condition.fillna({"decay_class": 0}).astype({"decay_class": int, "break_m": float})
+    return condition.fillna({"decay_class": 0}).astype({"decay_class": int})
 
 
 def _read_percent(sheet: Sheet, quantity: str, findings: Findings) -> pd.Series:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 import numpy as np
 
 from standwise.models.frame import Floats
-from standwise.models.gaussian_process.transform import HEADROOM
 
+HEADROOM = 0.25
+"""How far a prediction may pass the range of the plots, as a share of that range."""
 MIN_PLOTS = 10
 """An amount that is known on fewer plots with a canopy gets no law."""
 EXPONENTS = np.arange(-2, 3, 0.5)
