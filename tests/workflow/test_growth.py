@@ -174,6 +174,7 @@ def test_remeasured_trees_overrule_a_stated_rate(tmp_path):
 
 
 STATED = {"growth": {"percent_per_year": 2}}
+SITE_INDEX = STATED | {"model": {"attributes": ["site index"]}}
 COLUMNS = PLOTS.assign(year=2018, volume_m3_ha=200.0, stems_per_ha=500.0, lorey_height_m=20.0)
 
 
@@ -188,6 +189,7 @@ COLUMNS = PLOTS.assign(year=2018, volume_m3_ha=200.0, stems_per_ha=500.0, lorey_
         (PLOTS, ONE_VISIT, {"growth": {"percent_per_year": {"oak": 2}}}, "no rate for pine"),
         (PLOTS, ONE_VISIT, {"growth": {"percent_per_year": {"oka": 2}}}, "'oka' is neither"),
         (COLUMNS, None, STATED, "lorey_height is read from the plot sheet"),
+        (PLOTS.assign(**{"site index": 20}), ONE_VISIT, SITE_INDEX, 'attributes."site index"'),
         (PLOTS.assign(cones=3), TREES, {"model": {"attributes": ["cones"]}}, "cannot grow with"),
     ],
 )

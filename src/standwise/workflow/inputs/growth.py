@@ -22,6 +22,7 @@ from standwise.field.growth.projection import MAX_YEARS, Projection
 from standwise.field.growth.stated import StatedGrowth
 from standwise.field.growth.summary import ObservedGrowth
 from standwise.field.stock import OTHER
+from standwise.io.sheets.names import toml_key
 from standwise.notes import Findings, Note, counted, listing
 from standwise.project import Project
 from standwise.survey import Survey
@@ -197,7 +198,7 @@ def _power_of_basal_area(column: Attribute, project: Project) -> float:
             f"{column.name} is read from the plot sheet, and only amounts such as volume can grow "
             "at a stated rate.",
             f'Leave it out of attributes in [model], or if it is an amount, set kind = "amount" '
-            f"in [attributes.{column.name}].",
+            f"in [attributes.{toml_key(column.name)}].",
         )
     return 1.0
 
