@@ -1,1 +1,1 @@
-"""Plot attributes and diameter distributions from tree lists."""
+"""What follows from the plots' trees: attributes, heights, timber, growth and quality checks."""

@@ -31,7 +31,7 @@ SAME_PLACE_M = 2.0
 MIN_CONFIDENCE = 0.75
 """A plot moves only if its posterior has this much probability around the new place."""
 TRUE_MATCH_MEAN, TRUE_MATCH_SD = 4.0, 1.5
-"""The distribution of a stem map's score at its true place. Chance scores are standard normal."""
+"""The signal that a stem map's true place adds to its score. Chance scores are standard normal."""
 GPS_SDS_M = np.array([0.75, 1.5, 3.0, 6.0, 12.0])
 """The standard deviation of each component of the prior, along one axis."""
 COMPASS_ERRORS_DEG = np.arange(-30.0, 31.0, 5.0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from standwise.field.heights import DIAMETER_OFFSET_CM
+from standwise.field.heights import transform_diameter
 from standwise.units import BREAST_HEIGHT_M
 
 MIN_DIAMETERS = 3
@@ -39,6 +39,6 @@ def _average_curve(trees: pd.DataFrame) -> tuple[float, float]:
     dbh_cm = trees["dbh_cm"]
     if dbh_cm.nunique() < MIN_DIAMETERS:
         return np.nan, np.nan
-    transformed_dbh = np.log(dbh_cm / (dbh_cm + DIAMETER_OFFSET_CM))
+    transformed_dbh = transform_diameter(dbh_cm)
     slope, level = np.polyfit(transformed_dbh, np.log(trees["height_m"] - BREAST_HEIGHT_M), deg=1)
     return float(np.exp(level)), float(slope)

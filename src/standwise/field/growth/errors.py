@@ -1,7 +1,7 @@
 """The error of a projection, which all plots share, as loadings like those of ``shared_errors``.
 
 Learned growth errs in two ways. Its rates come from a sample of plots, which a jackknife measures.
-And years in which no plot was watched may have grown otherwise, which no plot can tell.
+And years outside the remeasurements may have grown otherwise, which no plot can tell.
 """
 
 from collections.abc import Mapping, Sequence

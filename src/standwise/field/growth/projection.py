@@ -46,7 +46,7 @@ class Projection:
     column_powers: Mapping[str, float] = field(default_factory=dict)
     """Each of those grows as this power of basal area."""
     years_unseen: pd.Series | None = None
-    """As many of the ``years`` as lie outside the time in which plots were remeasured."""
+    """The part of each plot's ``years`` that lies outside the span of the remeasurements."""
     statures: tuple[Stature, ...] = ()
     rows: pd.DataFrame | None = None
     """The rows of the result. ``source`` is the measured row that each is made from, and a record

@@ -18,7 +18,7 @@ SLOPE_SD = 0.5
 EFFECT_SD, EFFECT_PRIOR_COUNT = 0.3, 2.0
 """The prior guess at the spread of species and of plots, and how many of them it weighs as."""
 MAX_SPECIES = 30
-"""Rarer species than these share one effect."""
+"""This many of the commonest species get an effect each, and all the others share one."""
 MAX_ITERATIONS, TOLERANCE = 40, 2e-3
 
 

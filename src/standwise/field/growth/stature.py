@@ -49,7 +49,8 @@ class Stature:
     column: str
     exponent: float
     exponent_se: float
-    """The error that is left of taking the exponent among trees. A jackknife finds the rest."""
+    """The error from starting with the exponent among different trees. The sampling error of the
+    remeasured plots is not in it, since the jackknife measures that."""
     thin_level: float
     thin_size: float
     """The thin trees' mean logarithm of stature, and their mean transformed diameter."""

@@ -11,7 +11,8 @@ from standwise.field.growth.linking import Remeasurements
 from standwise.field.growth.visits import CUT, LIVE, UNSAMPLED
 
 SPAN_QUANTILE = 0.1
-"""The time that was watched runs from this quantile of the periods' starts to the like end."""
+"""The remeasurements span the years from this quantile of their starts to the opposite quantile of
+their ends, so that a few early or late plots do not widen the span."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class ObservedGrowth:
         )
 
     def share_unseen(self, from_years: pd.Series, to_year: float) -> pd.Series:
-        """Return the share of the time between each year and another that was not watched."""
+        """Return the share of the time from each year to ``to_year`` that was not remeasured."""
         earlier, later = np.fmin(from_years, to_year), np.fmax(from_years, to_year)
         seen = (np.fmin(later, self.last_year) - np.fmax(earlier, self.first_year)).clip(lower=0)
         return (1 - seen / (later - earlier)).fillna(0.0)

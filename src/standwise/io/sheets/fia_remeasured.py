@@ -128,7 +128,7 @@ def _all_visits(
 def _previous_cells(sheet: Sheet, plots: Sheet, heights: pd.Series) -> pd.DataFrame:
     """Return the rows as they were at the previous visit. ``heights`` has each record's, by CN.
 
-    A tree stood for as many trees as the frame on which one of its diameter then was tallied.
+    A tree's previous diameter tells on which frame it was tallied, and so gives its TPA_UNADJ.
     """
     dia_in = fia.optional_numbers(sheet, "PREVDIA")
     subplot, microplot, macroplot = SHARE_COLUMNS.values()

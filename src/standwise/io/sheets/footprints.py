@@ -126,9 +126,9 @@ def magnetic_declination_deg(
     """
     distinct_years, year_of_place = np.unique(np.fmin(years, LAST_IGRF_YEAR), return_inverse=True)
     dates = [datetime(int(year), 7, 1) for year in distinct_years]
-    # Each component of the field has a row for each date and a column for each place.
     import ppigrf
 
+    # Each component of the field has a row for each date and a column for each place.
     east, north, _ = ppigrf.igrf(longitude, latitude, 0.0, dates)
     declinations = np.degrees(np.arctan2(east, north))
     return declinations[year_of_place, np.arange(len(years))]

@@ -60,7 +60,7 @@ def is_filled(sheet: Sheet, name: str) -> pd.Series:
 
 def lists_points(table: Sheet) -> bool:
     """Return whether the rows of a design table are sample points, and not stands."""
-    return any(is_filled(table, name).any() for name in ("Plot_ID", "StandPlot_ID"))
+    return any(is_filled(table, name).any() for name in POINT_ID_COLUMNS)
 
 
 def is_by_stand(sheet: Sheet) -> bool:

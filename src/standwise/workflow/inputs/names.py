@@ -52,7 +52,7 @@ class NamedColumns:
         """Return each plot's number in a column, or where it has none, that of its stand.
 
         Empty cells are missing, and anything else that is not a number is an error that names its
-        rows. A standard attribute that the sheet spells with a unit comes in SI units.
+        rows. A standard attribute that the sheet spells with a unit comes in metric units.
         """
         values = pd.Series(float("nan"), self.plots.plots.index)
         if column := self.of_plots(name):

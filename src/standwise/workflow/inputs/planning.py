@@ -72,7 +72,8 @@ def within_or_stands(
 def cut_to_lidar(area: shapely.Geometry | None, lidar: Lidar | None) -> shapely.Geometry | None:
     """Return the part of an area that lies within the land to which the lidar is limited.
 
-    The cells on the edge of that land reach beyond it, and would otherwise count in full.
+    The cells on the edge of that land reach beyond it, and would otherwise count in full. Without
+    an area, the result is all of that land.
     """
     land = lidar.info.land if lidar else None
     if land is None or area is None:

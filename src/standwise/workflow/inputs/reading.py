@@ -115,7 +115,7 @@ class Inputs:
 
     project: Project
     survey: Survey
-    """The ``plots`` and ``trees`` as they were read."""
+    """The ``plots`` and ``trees``, as they were read or as grown to the inventory's year."""
     sources: Sources
     boundaries: Boundaries
     attributes: list[Attribute]
@@ -198,7 +198,8 @@ def read_inputs(
     Returns
     -------
     Inputs
-        Its ``survey`` has the ``plots`` and ``trees`` as they were read.
+        Its ``survey`` has the ``plots`` and ``trees``, as they were read or as grown to the
+        inventory's year.
 
     Raises
     ------

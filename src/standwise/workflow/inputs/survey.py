@@ -65,7 +65,7 @@ def read_field_sheets(
     tells which plots were tallied, and where.
     """
     plot_sheet = tree_sheet = plots = trees = quantities = None
-    # What is found on opening the tree sheet is held back, to be reported after all on the plots.
+    # What is found on opening the tree sheet is held back, so that the plots' faults come first.
     tree_findings = Findings()
     with findings.attempt():
         plot_sheet = _open_plots(project, findings)
