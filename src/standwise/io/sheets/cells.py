@@ -183,7 +183,7 @@ def _check_row_lengths(
     index = sheet.cells.index
     lengths = pd.Series(np.fromiter(map(len, body), int, len(body)), index=index)
     has_extra_text = np.zeros(len(body), bool)
-    for position in np.flatnonzero(lengths > width):
+    for position in np.flatnonzero(lengths > width).tolist():
         has_extra_text[position] = any(map(str.strip, body[position][width:]))
     usual_length = lengths[is_record].mode()[0]
     findings.errors += sheet.row_messages(
