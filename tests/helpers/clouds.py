@@ -65,6 +65,22 @@ def write(path, points, point_format=1, version=None, crs=CRS, scale=0.01, offse
     return path
 
 
+def reprojected_copy(path, crs):
+    """Save a copy of a file in degrees or Web Mercator beside it."""
+    las = laspy.read(path)
+    x, y = pyproj.Transformer.from_crs(CRS, crs, always_xy=True).transform(las.x, las.y)
+    header = laspy.LasHeader(point_format=las.point_format.id)
+    header.scales = [1e-8 if pyproj.CRS(crs).is_geographic else 0.001] * 2 + [0.01]
+    header.offsets = [round(x.mean(), 2), round(y.mean(), 2), 0]
+    header.add_crs(pyproj.CRS(crs))
+    copy = laspy.LasData(header)
+    copy.x, copy.y, copy.z = x, y, np.array(las.z)
+    for name in set(FIELDS) & set(header.point_format.dimension_names):
+        copy[name] = las[name]
+    copy.write(target := path.with_stem(f"{path.stem}_moved"))
+    return target
+
+
 def write_tiles(folder, points, x_cuts=(), y_cuts=(), buffer=0, **settings):
     xs, ys = [-np.inf, *x_cuts, np.inf], [-np.inf, *y_cuts, np.inf]
     east, north = points["x"] - WEST, points["y"] - SOUTH

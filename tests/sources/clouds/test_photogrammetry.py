@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from canopy_rasters import cone_forest, write_canopy
-from clouds import CRS, SOUTH, WEST, by_centre, forest, measure, slope, write
+from clouds import CRS, SOUTH, WEST, by_centre, forest, measure, reprojected_copy, slope, write
 from octrees import write_ept
 from projects import no_report, write_project
 from scipy.ndimage import gaussian_filter, map_coordinates
@@ -110,6 +110,15 @@ def test_a_surface_in_another_datum_is_refused(tmp_path, offset, message):
     terrain = write_terrain(tmp_path / "dtm.tif", offset)
     with pytest.raises(InputError, match=message):
         open_lidar(write(tmp_path / "a.laz", surface()), ground=terrain)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
+def test_a_reprojected_surface_is_compared_with_the_terrain(tmp_path, crs):
+    cloud = reprojected_copy(write(tmp_path / "a.laz", surface()), crs)
+    with pytest.raises(InputError, match="m above the terrain"):
+        open_lidar(cloud, CRS, ground=write_terrain(tmp_path / "low.tif", -48))
+    catalog = open_lidar(cloud, CRS, ground=write_terrain(tmp_path / "dtm.tif", -3))
+    assert "no nearer to the terrain than 2.9 m" in catalog.notes[-1]
 
 
 def test_a_smaller_offset_is_told(tmp_path):

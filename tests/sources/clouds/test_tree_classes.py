@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from clouds import SOUTH, WEST, cells_of, forest, slope, write, write_tiles
+from clouds import CRS, SOUTH, WEST, cells_of, forest, reprojected_copy, slope, write, write_tiles
 from pandas.testing import assert_frame_equal
 
 from standwise.workflow.measure import open_lidar
@@ -60,6 +60,16 @@ def test_structures_are_dropped_beside_another_delivery_with_trees_in_their_clas
     write(tmp_path / "trees.laz", with_trees_in(15, forest()))
     assert files_keeping(15, tmp_path) == {"trees.laz"}
     assert "in trees.laz, and was kept" in open_lidar(tmp_path).notes[0]
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857"])
+def test_trees_and_structures_are_told_apart_in_reprojected_files(tmp_path, crs):
+    fields = [field_with(structure, 15) for structure in ("deck", "wires", "tower")]
+    are_kept = []
+    for points in (with_trees_in(15, forest()), *fields):
+        [file] = open_lidar(reprojected_copy(write(tmp_path / "a.laz", points), crs), CRS).files
+        are_kept.append(not file.roles[15])
+    assert are_kept == [True, False, False, False]
 
 
 def test_a_tile_that_is_mostly_a_bridge_loses_it_alone_and_in_its_delivery(tmp_path):

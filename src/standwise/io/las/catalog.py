@@ -122,7 +122,7 @@ class LidarFile:
     def horizontal_step(self) -> float:
         """The resolution of X or of Y, whichever is coarser, in ticks."""
         x_scale, y_scale, _ = self.header.scales
-        return max(x_scale, y_scale) * self._stored_unit_m * TICKS
+        return max(x_scale, y_scale) * self.stored_unit_m * TICKS
 
     @property
     def provenance(self) -> Provenance:
@@ -148,6 +148,15 @@ class LidarFile:
             return step, offset
         return (1.0, 1.0, step[2]), (0.0, 0.0, offset[2])
 
+    def reprojected(
+        self, header: FileHeader, stored_x: NDArray, stored_y: NDArray
+    ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Return the ticks east and north in the catalog's CRS, for a file's stored integers."""
+        assert self.reprojection is not None
+        (x_scale, y_scale, _), (x_offset, y_offset, _) = header.scales, header.offsets
+        x, y = self.reprojection.move(stored_x * x_scale + x_offset, stored_y * y_scale + y_offset)
+        return np.rint(x * (self.unit_m * TICKS)), np.rint(y * (self.unit_m * TICKS))
+
     def node_boxes(self, nodes: Sequence[Node]) -> NDArray[np.int64]:
         """Return the box of each of these nodes of the file's octree, as a row of four edges."""
         assert self.header.octree is not None
@@ -166,11 +175,12 @@ class LidarFile:
         return np.column_stack([west - margin, -north - margin, east + margin, margin - south])
 
     @property
-    def _stored_unit_m(self) -> float:
+    def stored_unit_m(self) -> float:
+        """The unit of X and Y in the file itself, in metres. For degrees, it is only rough."""
         return self.reprojection.source_unit_m if self.reprojection else self.unit_m
 
     def _in_ticks(self, header: FileHeader) -> Scaling:
-        xy_ticks, z_ticks = self._stored_unit_m * TICKS, self.z_unit_m * TICKS
+        xy_ticks, z_ticks = self.stored_unit_m * TICKS, self.z_unit_m * TICKS
         (x_scale, y_scale, z_scale), (x_offset, y_offset, z_offset) = header.scales, header.offsets
         step = (x_scale * xy_ticks, y_scale * xy_ticks, z_scale * z_ticks)
         return step, (x_offset * xy_ticks, y_offset * xy_ticks, z_offset * z_ticks)

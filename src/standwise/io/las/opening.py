@@ -228,10 +228,9 @@ def _with_surface_checked(catalog: Catalog) -> Catalog:
     # Nearly all lidar has second returns, and needs no sample to be decoded.
     if all(file.header.has_later_returns for file in catalog.files):
         return catalog
-    from standwise.io.las.photogrammetry import SampledFile, review_surface, surface_samples
+    from standwise.io.las.photogrammetry import review_surface, surface_samples
 
-    files = [SampledFile(file.header, file.provenance, file.roles) for file in catalog.files]
-    if not (samples := surface_samples(files)):
+    if not (samples := surface_samples(catalog.files)):
         return catalog
     paths = [file.path for file in catalog.files]
     note = review_surface(samples, paths, catalog.ground, catalog.heights)
@@ -247,7 +246,7 @@ def _with_tree_classes(
     for delivery in find_deliveries([file.header for file in files], boxes):
         members = [files[position] for position in delivery]
         found = tree_classes(
-            [ScaledFile(file.header, file.unit_m, file.z_unit_m) for file in members]
+            [ScaledFile(file.header, file.stored_unit_m, file.z_unit_m) for file in members]
         )
         for position, file, with_trees in zip(delivery, members, found, strict=True):
             if with_trees:

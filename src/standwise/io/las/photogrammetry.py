@@ -14,18 +14,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from standwise.cloud import (
-    GROUND,
-    PATCH,
-    RETURN_NUMBER,
-    TICKS,
-    Box,
-    Columns,
-    Provenance,
-    TerrainModel,
-)
+from standwise.cloud import GROUND, PATCH, RETURN_NUMBER, TICKS, Box, Columns, TerrainModel
 from standwise.errors import InputError
 from standwise.io.files import file_names
+from standwise.io.las.catalog import LidarFile
 from standwise.io.las.chunks import Chunk, split_pieces
 from standwise.io.las.classes import LEGACY_CLASS_MASK, NOISE
 from standwise.io.las.header import FIRST_EXTENDED_FORMAT, FileHeader
@@ -60,14 +52,6 @@ second. A note is given if the least low is above the third."""
 MIN_TERRAIN_WEIGHT = 0.5
 
 
-class SampledFile(NamedTuple):
-    """What is needed to read a sample of a file."""
-
-    header: FileHeader
-    provenance: Provenance
-    roles: bytes
-
-
 class _Make(NamedTuple):
     """What a header says of how its file was made. The files of one survey mostly share it."""
 
@@ -83,12 +67,12 @@ class _Make(NamedTuple):
         return cls(header.has_later_returns, header.point_format, is_coloured)
 
 
-def surface_samples(files: Sequence[SampledFile]) -> list[Columns]:
+def surface_samples(files: Sequence[LidarFile]) -> list[Columns]:
     """Return pieces of a few of the files if they show only a surface, and otherwise none.
 
     The files of each make are judged apart. Raise ``InputError`` if only some are surfaces.
     """
-    by_make: dict[_Make, list[SampledFile]] = {}
+    by_make: dict[_Make, list[LidarFile]] = {}
     for file in files:
         by_make.setdefault(_Make.of(file.header), []).append(file)
     samples: list[Columns] = []
@@ -112,7 +96,7 @@ def surface_samples(files: Sequence[SampledFile]) -> list[Columns]:
     return samples
 
 
-def _sample_surfaces(files: Sequence[SampledFile], is_coloured: bool) -> list[Columns] | None:
+def _sample_surfaces(files: Sequence[LidarFile], is_coloured: bool) -> list[Columns] | None:
     """Return those pieces of a few files that show only a surface, or None if any is lidar."""
     samples = []
     for index in np.unique(np.linspace(0, len(files) - 1, SAMPLED_FILES).round().astype(int)):
@@ -147,7 +131,7 @@ def review_surface(
     )
 
 
-def _read_sample(file: SampledFile) -> Columns:
+def _read_sample(file: LidarFile) -> Columns:
     """Read ``x``, ``y``, ``z`` and ``kind`` of the middle piece of a file, without its noise."""
     header, parts = file.header, []
     is_extended = header.point_format >= FIRST_EXTENDED_FORMAT
@@ -173,11 +157,13 @@ def _read_sample(file: SampledFile) -> Columns:
     classes = records["class"] & (0xFF if is_extended else LEGACY_CLASS_MASK)
     roles = np.frombuffer(file.roles, np.uint8)[classes]
     records, roles = records[roles < NOISE], roles[roles < NOISE]
-    steps, offsets = file.provenance.step, file.provenance.offset
+    steps, offsets = file.scaling(header)
     east, north, up = (
         np.rint(records[axis] * step + offset).astype(np.int64)
         for axis, step, offset in zip("xyz", steps, offsets, strict=True)
     )
+    if file.reprojection:
+        east, north = np.array(file.reprojected(header, east, north), np.int64)
     numbers = records["returns"] & (0b1111 if is_extended else 0b111)
     return {"x": east, "y": -north, "z": up, "kind": numbers | roles}
 
@@ -237,7 +223,15 @@ def _share_with_ground(columns: Columns) -> float:
 
 def _lows_m(columns: Columns, terrain: TerrainModel | None) -> NDArray[np.float64]:
     """Return the low of each square that has enough points. Without a terrain, Z is the height."""
-    x, y, heights = columns["x"], columns["y"], columns["z"].astype(float)
+    # The upper nodes of an octree scatter a few points over far more land than can be sampled.
+    _, squares, totals = np.unique(
+        _square_numbers(columns, LOW_SQUARE), return_inverse=True, return_counts=True
+    )
+    is_dense = totals[squares] >= MIN_SQUARE_POINTS
+    if not is_dense.any():
+        return np.empty(0)
+    x, y, z = (columns[axis][is_dense] for axis in "xyz")
+    heights = z.astype(float)
     if terrain is not None:
         frame = Box(int(x.min()), int(y.min()), int(x.max()) + 1, int(y.max()) + 1).snapped(PATCH)
         total, weight = np.zeros((2, len(x)))
@@ -246,7 +240,7 @@ def _lows_m(columns: Columns, terrain: TerrainModel | None) -> NDArray[np.float6
             weight[sample.points] += sample.weight
         heights -= total / np.where(weight >= MIN_TERRAIN_WEIGHT, weight, np.nan)
     is_known = ~np.isnan(heights)
-    squares, heights = _square_numbers(columns, LOW_SQUARE)[is_known], heights[is_known]
+    squares, heights = squares[is_dense][is_known], heights[is_known]
     order = np.lexsort((heights, squares))
     _, starts, counts = np.unique(squares[order], return_index=True, return_counts=True)
     lows = heights[order[starts + (counts * LOW_QUANTILE).astype(int)]]

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from standwise.cloud import DAY_S, HOUR_S, MAX_ACQUISITION_GAP_DAYS, TICKS, Box, Columns
 from standwise.io.las.catalog import MAX_COORDINATE_M, LidarFile
 from standwise.io.las.chunks import TABLE_POINTER_BYTES, Chunk, damage_error, split_pieces
-from standwise.io.las.header import FIRST_EXTENDED_FORMAT, TIME_POSITION, FileHeader
+from standwise.io.las.header import FIRST_EXTENDED_FORMAT, TIME_POSITION
 from standwise.io.las.records import BASIC_FIELDS, OpenChunk, decode, open_chunks, sample_records
 from standwise.io.las.unpack import COLUMN_TYPES, MAX_TIME_S, TALLIES, unpack
 
@@ -91,20 +91,10 @@ def has_returns_outside_bounds(file: LidarFile) -> bool:
     for records in sample_records(file.header, SAMPLED_CHUNKS, SAMPLED_RETURNS_PER_CHUNK):
         east, north = records["x"] * x_step + x_offset, records["y"] * y_step + y_offset
         if file.reprojection:
-            east, north = _moved(file, file.header, east, north)
+            east, north = file.reprojected(file.header, east, north)
         if not file.box.holds(east, -north).all():  # A box counts y southward.
             return True
     return False
-
-
-def _moved(
-    file: LidarFile, header: FileHeader, stored_x: NDArray, stored_y: NDArray
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Return the ticks east and north in the catalog's CRS, for the integers that a file stores."""
-    assert file.reprojection is not None
-    (x_scale, y_scale, _), (x_offset, y_offset, _) = header.scales, header.offsets
-    x, y = file.reprojection.move(stored_x * x_scale + x_offset, stored_y * y_scale + y_offset)
-    return np.rint(x * (file.unit_m * TICKS)), np.rint(y * (file.unit_m * TICKS))
 
 
 def _read_with_acquisition_times(
@@ -181,7 +171,7 @@ def _read_columns(file: LidarFile, chunks: list[OpenChunk], optional: Collection
         )
         if count and file.reprojection:
             x, y = unfilled_columns["x"][:count], unfilled_columns["y"][:count]
-            east, north = _moved(file, opened.header, x, -y)
+            east, north = file.reprojected(opened.header, x, -y)
             extent = (east.min(), -north.max(), east.max(), -north.min(), *extent[4:])
             with np.errstate(invalid="ignore"):  # An infinite extent is refused below.
                 x[:], y[:] = east, -north
