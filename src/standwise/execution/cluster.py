@@ -72,7 +72,8 @@ def connect(address: str) -> Iterator[DaskCluster]:
         from distributed import Client
     except ImportError as error:
         raise StandwiseError(
-            "A scheduler needs Dask. Install it with: pip install 'standwise[dask]'"
+            "A scheduler needs Dask. Install it in your clone of Standwise, with: "
+            'pip install ".[dask]"'
         ) from error
     try:
         client = Client(address, timeout=CONNECT_TIMEOUT_S, set_as_default=False)

@@ -10,7 +10,8 @@ Start at ``scene``, whose ``build_scene`` takes the returns of one box through t
 4. ``coverage`` finds the land that was scanned.
 
 ``cells`` and ``plots`` then group a scene's returns by *unit*, which is a plot or a cell, for
-``metrics`` and ``layers``.
+``metrics`` and ``layers``. ``trees`` finds single trees, and ``change`` compares two flights by the
+``pulses`` that were kept of each.
 
 Lengths are whole *ticks* of 0.1 mm unless their names say otherwise, and y points south. A *patch*
 is a square of 20 m, and a *frame* is a box of whole patches from whose corner coordinates count.

@@ -290,7 +290,7 @@ def _compare_dates(first: Flight, second: Flight) -> tuple[bool, str] | None:
     - ``created``: neither shows a year, and the dates in the files' headers are far apart.
     """
     if not (first.may_lack_year and second.may_lack_year):
-        # The GPS times of at least one flight show a date. ``days`` is its first and last day.
+        # The GPS times of at least one flight show a date. ``days`` has its dates in order.
         if not (first.days and second.days):
             return bool(first.days), "dated"
         gap = max(first.days[0] - second.days[-1], second.days[0] - first.days[-1])

@@ -171,7 +171,7 @@ class LidarInfo:
     land: shapely.Geometry | None = None
     """The land to which ``within`` limits its cells. Plots are measured wherever they lie."""
     bytes_to_fetch: Callable[[float, pd.DataFrame | None], int] | None = None
-    """If it is remote, this takes the size of the cells and the plots, and returns how much of it
+    """If it is remote, this takes the size of the cells and the plots, and returns how many bytes
     they need. It refuses an amount that is too large."""
 
     settings: tuple[str, ...] = ()

@@ -39,7 +39,7 @@ def kind_of_z(headers: Sequence[FileHeader]) -> str:
         return "elevation"
     # Land near sea level has low elevations too, so the largest file's returns must decide.
     try:
-        z, classes = _first_returns(max(headers, key=lambda header: header.count))
+        z, classes = _sample_from_start(max(headers, key=lambda header: header.count))
     except FetchError:
         raise
     except InputError:
@@ -52,8 +52,8 @@ def kind_of_z(headers: Sequence[FileHeader]) -> str:
     return "above-ground" if is_level else "elevation"
 
 
-def _first_returns(header: FileHeader) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
-    """Return the Z and the class of the first returns of a file."""
+def _sample_from_start(header: FileHeader) -> tuple[NDArray[np.float64], NDArray[np.uint8]]:
+    """Return the Z and the class of the returns at the start of a file."""
 
     def first_chunks(chunks: Sequence[Chunk]) -> Sequence[Chunk]:
         totals = accumulate(chunk.count for chunk in chunks)

@@ -31,7 +31,7 @@ class Metric:
     fields: tuple[str, ...] = ()
     """The optional fields of ``Returns`` that the metric reads."""
     is_count: bool = False
-    """A count grows with the area of the plot or cell, so it must not be a predictor."""
+    """Whether the metric is a count, which tables of plots show as a whole number."""
 
 
 PERCENTILES = (1, 5, 10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90, 95, 99)

@@ -1,7 +1,7 @@
 """Work through the blocks of canopy rasters, for their cells or for their trees.
 
 A block's *checkpoint* is the file in the cache that holds its result. A stopped run finds the
-finished ones again, and a changed tile ends only those near it.
+finished ones again, and a changed tile outdates only those near it.
 """
 
 from collections.abc import Callable, Iterable, Mapping

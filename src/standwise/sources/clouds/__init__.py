@@ -24,6 +24,8 @@ Tallies are added up over pieces, blocks and plots, and become the notes for the
 ``cache_keys``     Names the checkpoints.
 ``notes``          Turns tallies into notes and errors, with ``terrain_notes``.
 ``clips``          Recognises files that are only clips around plots.
+``flight_dates``   Finds when the files were flown.
+``pulses``         Reads back the pulses that were kept for comparing two flights.
 =================  =====================================================================
 
 Modules that use numba are imported inside functions, so that only the workers have to load it.

@@ -18,6 +18,7 @@ MEASURING_CODE = (
     "lidar/**/*.py",
     "sources/clouds/*.py",
     "sources/canopy/*.py",
+    "sources/change/*.py",
     "sources/found_trees.py",
 )
 """The files of the package whose code can change a checkpoint, as glob patterns."""

@@ -143,7 +143,7 @@ class Excerpts:
     """The folder for the checkpoints, or None if there is no cache."""
     to_classify: bool
     """Whether to keep the wider surroundings that are needed to classify the ground. They are kept
-    in any case from a piece that has no ground returns."""
+    in any case from a piece that is remote or has no ground returns."""
 
     def path(self, file: LidarFile, piece: int) -> Path | None:
         """Return the checkpoint of one piece's excerpt, or None if there is no cache."""
