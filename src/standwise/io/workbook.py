@@ -96,7 +96,7 @@ def _format_and_width(column: pd.Series) -> tuple[str, int]:
 
 def _with_rows(worksheet: str, table: pd.DataFrame) -> str:
     """Return the XML of a worksheet that has only its headings, with the table's rows added."""
-    styles = {}
+    styles: dict[int, str] = {}
     for first, last, attributes in re.findall(r'<col min="(\d+)" max="(\d+)"([^>]*)>', worksheet):
         style = re.search(r'style="(\d+)"', attributes)
         styles |= dict.fromkeys(range(int(first) - 1, int(last)), style[1] if style else "0")
