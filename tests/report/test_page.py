@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 from report_content import TIMBER_MEANS, diagnosed, make_content
 
+from standwise.estimation.inventory_dates import InventoryDates
 from standwise.report.maps import draw_cell_maps
 from standwise.report.numbers import attributes_of, leading_attributes
 from standwise.report.page import write_report
@@ -257,3 +258,12 @@ def test_a_large_map_keeps_the_share_of_scattered_extrapolation():
     classes = np.asarray(Image.open(io.BytesIO(base64.b64decode(image.split(",")[1]))))
     shown = np.isin(classes, (1, 2)).sum() / (classes <= 2).sum()
     assert 100 * shown == pytest.approx(content.extrapolated_pct, rel=0.05)
+
+
+def test_the_method_says_whether_the_intervals_allow_for_growth(content, render):
+    grown = replace(content, dates=InventoryDates(year=2024.5, is_projected=True))
+    allowed, left_out = "for growing the plots to another year", "for growth and felling since"
+    as_measured, as_grown = words(render(content)), words(render(grown))
+    assert left_out in as_measured and allowed not in as_measured
+    assert allowed in as_grown and left_out not in as_grown
+    assert "or for felling and damage that the lidar does not show." in as_grown

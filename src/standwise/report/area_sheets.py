@@ -116,7 +116,7 @@ def write_area_report(
         "area_count": len(content.stands),
         "max_sheets": MAX_AREA_SHEETS,
         "model_cautions": remarks.model_cautions(content, attributes),
-        "site_errors": _with_site_errors(content, attributes),
+        "site_errors": remarks.amounts_with_site_errors(content, attributes),
         "land_cautions": of_all,
         "weak_species": weak_species,
         "layout": layout,
@@ -133,16 +133,6 @@ def write_area_report(
             "area_table": _area_table(content, leading),
         }
     path.write_text(render("areas.html", context), encoding="utf-8")
-
-
-def _with_site_errors(content: Content, attributes: list[ShownAttribute]) -> str:
-    """Name the amounts whose intervals leave out a published site error, if there are any."""
-    sources = content.error_sources
-    if sources is None or "total_low_with_site_error" not in sources:
-        return ""
-    names = set(sources.dropna(subset="total_low_with_site_error")["attribute"])
-    labels = [attribute.in_sentence for attribute in attributes if attribute.name in names]
-    return remarks.in_words(labels) if labels else ""
 
 
 def _sheets(

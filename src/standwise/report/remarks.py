@@ -189,6 +189,16 @@ def stock_part_names(content: Content) -> list[str]:
     return names
 
 
+def amounts_with_site_errors(content: Content, attributes: list[ShownAttribute]) -> str:
+    """Return in words the amounts whose intervals leave out a published site error, if any do."""
+    sources = content.error_sources
+    if sources is None or "total_low_with_site_error" not in sources:
+        return ""
+    names = set(sources.dropna(subset="total_low_with_site_error")["attribute"])
+    labels = [attribute.in_sentence for attribute in attributes if attribute.name in names]
+    return in_words(labels) if labels else ""
+
+
 def total_cautions(content: Content, attributes: list[ShownAttribute]) -> list[Caution]:
     """Return all the cautions that stand above the totals."""
     if content.cruise:  # It owes nothing to the model, and so has none of the model's cautions.

@@ -14,7 +14,7 @@ from standwise.field.stock import ALL, OTHER
 from standwise.report.content import Content
 from standwise.report.intervals import relative_interval, sides_pct, with_intervals
 from standwise.report.numbers import ShownAttribute
-from standwise.report.remarks import Remark, in_words, weak_spots
+from standwise.report.remarks import Remark, amounts_with_site_errors, in_words, weak_spots
 from standwise.report.stand_sheets import MAX_SHEETS, has_cautions
 from standwise.report.stand_table import stand_figures
 from standwise.report.stock_table import StockLayout
@@ -99,13 +99,9 @@ def _on_total(content: Content, main: ShownAttribute) -> list[Remark]:
 
 def _on_site_errors(content: Content, attributes: list[ShownAttribute]) -> list[Remark]:
     """Name the totals whose intervals leave out a published site error."""
-    sources = content.error_sources
-    if sources is None or "total_low_with_site_error" not in sources:
-        return []
-    names = set(sources.dropna(subset="total_low_with_site_error")["attribute"])
-    labels = [attribute.in_sentence for attribute in attributes if attribute.name in names]
+    amounts = amounts_with_site_errors(content, attributes)
     text = "For {}, quote the wider interval below, which has the tree equations' site error."
-    return [Remark(text.format(in_words(labels)))] if labels else []
+    return [Remark(text.format(amounts))] if amounts else []
 
 
 def _typical_interval(figures: pd.DataFrame) -> str | None:
