@@ -19,6 +19,14 @@ project, and the [tutorial](tutorial.md) shows a whole one.
 Without `[lidar]`, the predictors are plot columns and the job ends with the saved model. A plot
 column is a predictor only when it is named, so a response cannot leak in.
 """
+EARLIER = """
+## `[earlier]`
+
+This section names an earlier flight, for [the change since then](change.md). It takes the keys
+of `[lidar]` that say how files are read: `files`, `within`, `canopy`, `canopy_unit`, `date`,
+`heights`, `ground`, `classes` and `ceiling`. Its `within` is by default that of `[lidar]`. Both
+flights are measured as `[lidar]` says, so keys such as `cell` and `cutoff` have no effect here,
+and `rasters` is refused."""
 TABLES = {"distance": DISTANCES, "weights": WEIGHTINGS, "covariance": COVARIANCES}
 
 
@@ -61,7 +69,9 @@ def tables(section, seen, name="", is_list=False):
     yield "| Key | Default | Meaning |\n|---|---|---|"
     yield from rows([(key, field) for key, field in fields if name or not inner[key]], name, seen)
     for key, part in inner.items():
-        if part:
+        if key == "earlier":
+            yield EARLIER
+        elif part:
             holder = get_origin(section.model_fields[key].annotation)
             path = f"{name}.{key}".lstrip(".") + (".NAME" if holder is dict else "")
             yield from tables(part, seen, path, holder is list)

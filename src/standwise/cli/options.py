@@ -75,7 +75,7 @@ class LidarOptions:
     classes: Repeated = None
     """Class numbers in place of the usual ones, as ground=2,8. Repeat it for open or ignore."""
     within: str | None = None
-    """Read only the land of this polygon file. Or stands, or all."""
+    """Read only the land of this polygon file. Or all, or stands if the command is given any."""
 
     def arguments(self) -> dict[str, Any]:
         """Return the options as keyword arguments for the public functions."""

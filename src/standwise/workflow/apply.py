@@ -72,7 +72,8 @@ def apply(
     model
         The path of the ``model.json`` that ``run`` wrote.
     lidar
-        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns.
+        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns. Clouds may
+        be at addresses.
     out
         The folder for the results.
     stands, mask

@@ -81,7 +81,8 @@ def delineate(
     Parameters
     ----------
     lidar
-        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns.
+        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns. Clouds may
+        be at addresses.
     out
         The folder for the results.
     mean_ha
@@ -102,7 +103,7 @@ def delineate(
     cell_m
         The size of the cells in metres. Rasters of metrics keep their own.
     crs
-        The CRS of files that record none.
+        The CRS of files that record none. Clouds in degrees or Web Mercator are reprojected to it.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
     canopy

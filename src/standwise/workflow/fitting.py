@@ -106,11 +106,8 @@ def _default_responses(asked_for: Sequence[Attribute], settings: ModelSettings) 
 def default_predictors(method: str, training: Training) -> list[str]:
     """Return the predictors that a method takes if the project names none.
 
-    Each method has its choice among Standwise's metrics. Of metrics made elsewhere it takes them
-    all, unless their names show that its own choice is there.
-
-    Standwise's own metrics give the method's choice, as far as the plots have them. For metrics
-    made elsewhere, the choice is trusted only if it includes both ``p90`` and ``cover``.
+    Each method has its choice among Standwise's metrics, as far as the plots have them. Of metrics
+    made elsewhere it takes them all, unless that choice finds both ``p90`` and ``cover`` in them.
     """
     metrics = training.metrics
     if not training.inputs.sources.computes_metrics:

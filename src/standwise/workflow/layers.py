@@ -35,7 +35,7 @@ def map_layers(
     Parameters
     ----------
     lidar
-        The point cloud files, or the folders that hold them.
+        Point clouds: files, folders, patterns or addresses.
     out
         The folder to write to.
     cell_m

@@ -67,7 +67,7 @@ def plot_layers(
     Parameters
     ----------
     lidar
-        The point cloud files, or the folders that hold them.
+        Point clouds: files, folders, patterns or addresses.
     plots
         The plot sheet.
     out
@@ -85,7 +85,7 @@ def plot_layers(
     crs, heights, ground, classes, ceiling_m
         How the lidar is read, as in ``measure_lidar``.
     within
-        A polygon file, to whose land the cells are limited. Plots are measured wherever they lie.
+        As in ``map_layers``. It leaves out no plot, since plots are measured wherever they lie.
     compute
         Where the work runs.
 

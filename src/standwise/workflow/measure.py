@@ -68,7 +68,7 @@ def measure_lidar(
     metrics
         The name of a set of metrics, such as ``core`` or ``all``, or a list of metrics.
     crs
-        The CRS of files that record none.
+        The CRS of files that record none. Clouds in degrees or Web Mercator are reprojected to it.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
     canopy

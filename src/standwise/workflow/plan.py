@@ -111,7 +111,8 @@ def plan(
     Parameters
     ----------
     lidar
-        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns.
+        Point clouds, canopy rasters or rasters of metrics: files, folders or patterns. Clouds may
+        be at addresses.
     out
         The folder for the results.
     plots
@@ -139,7 +140,7 @@ def plan(
     cell_m
         The size of the cells in metres. Rasters of metrics keep their own.
     crs
-        The CRS of files that record none.
+        The CRS of files that record none. Clouds in degrees or Web Mercator are reprojected to it.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
     canopy

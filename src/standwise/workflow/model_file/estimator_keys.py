@@ -70,7 +70,8 @@ OBJECTS = list_of(LABEL, partial(np.array, dtype=object))
 def restorer(cls: type[BaseEstimator], **constants: Any) -> Callable[..., Any]:
     """Return a function that makes a fitted estimator from its parameters and fitted attributes.
 
-    ``constants`` are the fitted attributes that are the same in every inventory, and not stored.
+    ``constants`` are fitted attributes that are the same in every inventory and so are not stored,
+    or the defaults of those that a file may lack.
     """
 
     def restore(**fields: Any) -> Any:

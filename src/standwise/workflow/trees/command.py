@@ -91,7 +91,7 @@ def find_trees(
     Parameters
     ----------
     lidar
-        LAS or LAZ files or canopy rasters: files, folders or patterns.
+        LAS or LAZ files or canopy rasters: files, folders or patterns. Clouds may be at addresses.
     out
         The folder for the results.
     crowns
@@ -102,7 +102,7 @@ def find_trees(
     min_height_m
         Lower trees are left out.
     crs
-        The CRS of files that record none.
+        The CRS of files that record none. Clouds in degrees or Web Mercator are reprojected to it.
     heights, ground, classes
         How point clouds are read, as in ``[lidar]``.
     canopy
