@@ -122,3 +122,29 @@ def test_stands_on_a_gap_in_the_lidar_get_a_report_without_totals(strip, tmp_pat
     assert results.stands["mapped_pct"].tolist() == [0]
     assert results.totals["total"].isna().all()
     assert "No area is mapped" in results.report.read_text(encoding="utf-8")
+
+
+def test_plots_beyond_the_limit_of_the_lidar_are_no_sample_of_the_mapped_stands(tmp_path):
+    crs, west, north = "EPSG:32632", 500_000, 5_000_400
+    random = np.random.default_rng(0)
+    values = random.uniform([8, 0.5], [16, 1], (20, 40, 2)).transpose(2, 0, 1)
+    values[0, :, 20:] += 15  # The eastern stand is far taller.
+    row, column = np.divmod(random.choice(800, 40, replace=False), 40)
+    plots = pd.DataFrame({"x": west + 20 * column + 10, "y": north - 20 * row - 10})
+    plots["volume"] = 15 * values[0, row, column] + random.normal(0, 10, 40)
+    plots.to_csv(tmp_path / "plots.csv", index_label="plot_id")
+    halves = [shapely.box(x, north - 400, x + 400, north) for x in (west, west + 400)]
+    project = write_project(
+        tmp_path,
+        lidar={
+            "rasters": [write_lidar(tmp_path / "lidar.tif", values, west, north, crs)],
+            "within": write_polygons(tmp_path / "sale.gpkg", halves[:1], crs),
+        },
+        plots={"file": tmp_path / "plots.csv", "area_m2": 400, "sample": "random"},
+        stands={"file": write_polygons(tmp_path / "owned.gpkg", halves, crs)},
+        model={"attributes": ["volume"], "folds": 2},
+    )
+    with no_report():
+        whole = standwise.run(project, ALONE).totals.iloc[0]
+    assert whole["plots"] == (column < 20).sum()
+    assert whole["plots_mean"] == pytest.approx(plots["volume"][column < 20].mean(), rel=1e-3)

@@ -45,7 +45,8 @@ def estimates_from_plots(
     if is_mapped and not is_random:
         return None, []
     area_ha = areas["mapped_ha" if is_mapped else "area_ha"]
-    members = _plots_by_area(training, land)
+    lidar = training.inputs.sources.lidar
+    members = _plots_by_area(training, land, lidar.info.land if lidar and is_mapped else None)
     design, notes = _design(training, members.iloc[:, 0], area_ha[areas["kind"] == "stand"])
     designs = sampled_areas(design, members)
     if unplaced := int(training.survey.plots["x"].isna().sum()):
@@ -72,11 +73,12 @@ def estimates_from_plots(
     return cruise(model.inventory, designs, area_ha), notes
 
 
-def _plots_by_area(training: Training, land: Land) -> pd.DataFrame:
+def _plots_by_area(training: Training, land: Land, limit: shapely.Geometry | None) -> pd.DataFrame:
     """Return whether each plot lies in the whole forest, which comes first, and in each group.
 
-    Plots outside the stands or the mask are no sample of the area that the totals describe. Those
-    without coordinates are taken to lie in it, as the project says that they sample it.
+    Plots outside the stands, the mask or the ``limit`` that ``within`` puts on the lidar are no
+    sample of the area that the totals describe. Those without coordinates are taken to lie in it,
+    as the project says that they sample it.
     """
     X, plots, mask = training.X, training.survey.plots, training.inputs.boundaries.mask
     inside = X["stand"].notna() if "stand" in X else pd.Series(True, X.index)
@@ -91,6 +93,8 @@ def _plots_by_area(training: Training, land: Land) -> pd.DataFrame:
     in_parcels = sparse.csr_array((np.ones(len(plot)), (parcel, placed[plot])), shape)
     in_groups = (land.members[groups.to_numpy()] @ in_parcels).toarray() > 0
     members = np.column_stack([inside, in_groups.T])
+    if limit is not None:
+        members[placed] &= shapely.intersects(limit, centres)[:, None]
     return pd.DataFrame(members, X.index, [land.areas.index[-1], *groups])
 
 
