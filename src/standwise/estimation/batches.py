@@ -35,6 +35,7 @@ CELLS_PER_BATCH = 20_000
 _KEYS_PER_BLOCK = 2**32
 """More than any block has cells, so that a block and a row in it can be packed into one number."""
 AVERAGED_TERRAIN = ("elevation", "slope", "northness", "eastness")
+"""The terrain metrics whose means are given for each area."""
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""Say what growth was learned or stated, and how far the plots were moved."""
+"""Say what growth was learned or stated, and how far the plots were moved.
+
+To *move* a plot is to grow its trees forwards or backwards in time, to the year of the inventory.
+"""
 
 import math
 from dataclasses import asdict
@@ -14,15 +17,19 @@ from standwise.field.growth.summary import ObservedGrowth
 from standwise.notes import Note, counted, listing
 from standwise.survey import Survey
 
-MAX_UNLIKE_SHARE, SIZE_MARGIN = 0.2, 1.25
-"""A caution is given if more of the moved plots have a mean diameter that lies beyond those of the
-remeasured plots by this factor."""
+SIZE_MARGIN = 1.25
+"""A plot is unlike the remeasured ones if its mean diameter lies beyond theirs by this factor."""
+MAX_UNLIKE_SHARE = 0.2
+"""A caution is given if more than this share of the moved plots are unlike the remeasured ones."""
 MAX_UNTAGGED_SHARE = 0.25
-"""A note is given if more of the remeasured trees have no tag that can be trusted."""
+"""A note is given if more than this share of the remeasured trees have no trustworthy tag."""
 
 
 def growth_facts(survey: Survey) -> dict[str, Any]:
-    """Return the account as JSON values, for ``check`` and ``run.json``. It is empty if unmoved."""
+    """Return how the plots were grown, as JSON values for ``check`` and ``run.json``.
+
+    The result is empty if no plot was grown.
+    """
     projection = survey.projection
     if projection is None:
         return {}

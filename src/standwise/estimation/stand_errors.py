@@ -37,8 +37,11 @@ class StandErrors:
 
     @classmethod
     def of(cls, model: Inventory) -> Self:
-        """Fit the default model to a model's plots, or to a random ``MAX_AUTO_PLOTS`` of them."""
-        # A model that is itself the default has done all the slow work already.
+        """Return the errors of a fitted model, which come from the default model on its plots.
+
+        A newly fitted default model without covariates is used again. Otherwise the default is
+        fitted here, to a random sample if there are over ``MAX_AUTO_PLOTS`` plots.
+        """
         is_usual = model.estimator.get_params() == AutoRegressor(model.seed).get_params()
         is_default = is_usual and type(model.estimator_) is AutoRegressor
         if is_default and (for_areas := model.estimator_.as_fit_for_areas()):

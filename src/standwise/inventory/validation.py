@@ -25,9 +25,10 @@ from standwise.models.tree_lists.drawn import list_records
 from standwise.survey import Survey
 
 DELIVERED = "delivered"
-"""The name, among the baselines, of the model that makes the maps."""
+"""The name, among the validated models, of the one that makes the maps."""
 MAX_LISTED_PLOTS = 5000
-"""The tree lists of so many plots settle their scores, and take a third of a validation's time."""
+"""Tree lists are scored on at most about so many plots. That is enough to settle their scores, and
+making them takes a third of a validation's time."""
 
 Flags = NDArray[np.bool_]
 

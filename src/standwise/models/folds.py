@@ -19,6 +19,7 @@ FOLDS_OF_LARGE_SURVEY = 5
 PLOTS_PER_SPREAD_FOLD = 3
 """Leaving out so many unlike plots scores a model within about 1% of leaving out single ones."""
 MIN_PLOTS_FOR_SPREAD_FOLDS = 90
+"""Fewer plots are held out one at a time, and not in the folds of ``spread_folds``."""
 
 
 def make_folds(

@@ -1,8 +1,8 @@
 """The numbers in the errors of areas that no plot can give, each with the evidence for it.
 
-A number is here only because the 90% intervals were measurably worse without it.
-``docs/stands.md`` has the figures, and the rules that need no number of their own. Those of the
-change between flights are the prior of ``models.change``, and ``docs/change.md`` has their evidence.
+``docs/stands.md`` gives the coverage of the 90% intervals with and without each of the first six,
+and the rules that need no number of their own. The numbers of the change between flights are the
+prior of ``models.change``, and ``docs/change.md`` has their evidence. The last three are of growth.
 """
 
 from dataclasses import dataclass

@@ -33,7 +33,10 @@ from standwise.sources.change.source import FlightComparison
 
 @dataclass(frozen=True)
 class Losses:
-    """Sums over the squares. A stock is summed as its amount times the cells that it covers."""
+    """What each parcel held and lost between the flights, summed over its squares.
+
+    A stock is summed as its amount times the number of cells that it covers.
+    """
 
     stock: pd.DataFrame
     """Parcels by amounts: the earlier stock of all tops."""
@@ -103,7 +106,7 @@ def map_change(
     squares, of_stock = np.sum([result.scatter for result in results], axis=0)
     losses = Losses(
         stock=of_parcels["stock"],
-        removed=_from_both_witnesses(removed, model),
+        removed=_lost_by_tops_and_maps(removed, model),
         removed_variance=removed["lost_se"] ** 2 * uncut_share.fillna(0).clip(0),
         opened=of_parcels["opened"],
         bulk=of_parcels["bulk"],
@@ -112,8 +115,8 @@ def map_change(
     return replace(earlier, blocks=blocks, notes=[]), losses
 
 
-def _from_both_witnesses(removed: pd.DataFrame, model: ChangeModel) -> pd.DataFrame:
-    """Return the stock that each set lost, by its tops and by the difference of the two maps.
+def _lost_by_tops_and_maps(removed: pd.DataFrame, model: ChangeModel) -> pd.DataFrame:
+    """Return the stock that each patch lost in each parcel, by its tops and by the two maps.
 
     The tops overstate a thinning from above and understate one from below, and the difference of
     the maps does the opposite. But that understates all thinnings together. So the tops give the

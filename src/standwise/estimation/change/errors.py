@@ -73,6 +73,7 @@ class ChangeErrors:
         return margins
 
     def _error(self, quantity: str) -> _Error:
+        """Return the error of the growth, the removal or the change, named as in ``_SIGNS``."""
         seen, (of_growth, of_removal) = self.seen, _SIGNS[quantity]
         growth, removal = self.model.growth_and_removal(seen)
         # Growth is a rate times the sum of both stocks, and removal is a share of the earlier one.
