@@ -94,7 +94,7 @@ def map_change(
     results = list(run_all(work, calls, compute, "Mapping the change"))
     blocks = [
         replace(block, piece=result.piece)
-        for (block, *_), result in zip(calls, results, strict=True)
+        for block, result in zip(earlier.blocks, results, strict=True)
     ]
     numbers = {block: number for number, block in enumerate(comparison.pieces)}
     by_block = {numbers[block.grid]: part.sums for block, part in zip(blocks, results, strict=True)}

@@ -227,7 +227,7 @@ class AutoRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator, InventoryMo
             return None
         other = copy(self)
         other.for_areas, other.stacking_, other.models_ = True, None, dict(self.models_)
-        vars(other).pop("_leaf_means", None)
+        other.__dict__.pop("_leaf_means", None)
         other._calibrate(self._posterior)
         return other
 

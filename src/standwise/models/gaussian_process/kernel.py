@@ -25,7 +25,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist, pdist
 
@@ -159,7 +159,9 @@ class Kernel:
         xy_m = frame.positions(units)
         return KernelInputs(canopy, terrain, xy_m, stand, noise, covariates, gap_variance)
 
-    def between(self, first: KernelInputs, second: KernelInputs, dtype: type = float) -> Floats:
+    def between(
+        self, first: KernelInputs, second: KernelInputs, dtype: DTypeLike = float
+    ) -> Floats:
         """Return the stack of two sets of different units, with a row for each of the first."""
         stack = np.zeros((len(self.components), len(first), len(second)), dtype)
         matrices = dict(zip(self.components, stack, strict=True))

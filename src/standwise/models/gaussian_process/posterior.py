@@ -12,6 +12,7 @@ from itertools import chain
 from typing import Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from standwise.models.frame import Floats, Indices
 from standwise.models.gaussian_process.attribute import AttributeProcess, CrossValidated
@@ -120,7 +121,7 @@ class Posterior:
         return are_many and min(shares) > MIN_SINGLE_PRECISION_NOISE_SHARE
 
     def _predict_transformed(
-        self, units: KernelInputs, number: int, dtype: type
+        self, units: KernelInputs, number: int, dtype: DTypeLike
     ) -> tuple[Floats, Floats]:
         """Return the means and variances of units in one block, on the transformed scales."""
         solver, block = self.solver, self.solver.block(number)

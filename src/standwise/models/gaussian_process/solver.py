@@ -20,6 +20,7 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import blas
 
 from standwise.models.frame import Floats, Indices
@@ -93,7 +94,7 @@ class ErrorVariance:
     """
 
     def __init__(
-        self, system: BlockSystem, regression: Regression, unit_count: int, dtype: type
+        self, system: BlockSystem, regression: Regression, unit_count: int, dtype: DTypeLike
     ) -> None:
         self._known = system.known
         self._white = np.asfortranarray(system.white, dtype)
