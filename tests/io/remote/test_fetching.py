@@ -144,3 +144,12 @@ def test_addresses_are_kept_as_written_and_paths_stay_paths():
     ]
     with pytest.raises(InputError, match=r"invalid/a\.tif is an address, but only point clouds"):
         as_paths(f"https://example.invalid/a.tif?sig={SECRET}")
+
+
+@pytest.mark.parametrize(
+    "mistyped", [f"https://ann:12/{SECRET}@127.0.0.1/a.laz", f"https//127.0.0.1/a.laz?sig={SECRET}"]
+)
+def test_a_mistyped_address_is_refused_without_repeating_its_secret(mistyped):
+    with pytest.raises(InputError) as refusal:
+        as_locations(mistyped)
+    assert SECRET not in str(refusal.value)

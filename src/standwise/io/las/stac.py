@@ -6,6 +6,7 @@ where the file lies, so that the files far from the land need not be opened.
 """
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     import shapely
 
 Item = dict[str, Any]
+_CODE_OR_WKT = re.compile(r"\w+:\w+$|\s*[A-Z_]+\[")
+"""The forms of a CRS that STAC allows. PROJ would take others too, which can name local files."""
 PREFERRED_ASSET = "data"
 
 
@@ -109,6 +112,8 @@ def _outline(item: Item, properties: Item) -> "tuple[shapely.Geometry | None, st
 
     epsg = properties.get("proj:epsg")
     crs = properties.get("proj:wkt2") or properties.get("proj:code") or (epsg and f"EPSG:{epsg}")
+    if not _CODE_OR_WKT.match(str(crs)):
+        crs = None
     own_box = _box(properties.get("proj:bbox"))
     if own_box is not None and crs:
         return own_box, crs

@@ -20,6 +20,7 @@ BUCKET_SCHEMES = ("s3", "gs", "az")
 _SCHEME = re.compile(r"\s*([a-z][a-z0-9+.-]+)://", re.IGNORECASE)
 """A scheme has two letters or more, so that a drive of Windows is none."""
 _SPOILT_BY_PATH = re.compile(rf"(?:{'|'.join(WEB_SCHEMES + BUCKET_SCHEMES)}):[/\\]", re.IGNORECASE)
+_WITHOUT_COLON = re.compile(rf"(?:{'|'.join(WEB_SCHEMES)})//", re.IGNORECASE)
 _HOST = re.compile(r"(?:[\w.-]+|\[[0-9a-f:.]+\])(?::\d+)?", re.IGNORECASE)
 
 
@@ -57,10 +58,13 @@ class Address:
         rest, _, query = rest.partition("?")
         authority, slash, path = rest.partition("/")
         login, _, host = authority.rpartition("@")
-        if not _HOST.fullmatch(host):
+        # In "ann:12/x@host", the first half of a password passes for a port.
+        splits_password = not login and ":" in host and "@" in path.partition("/")[0]
+        if splits_password or not _HOST.fullmatch(host):
             raise InputError(
                 f"An address that begins with {scheme}:// has no valid server or bucket after "
-                "that. In a password, write / as %2F, ? as %3F and # as %23."
+                "that. In a password, write / as %2F, ? as %3F and # as %23. Elsewhere, write @ "
+                "as %40."
             )
         address = cls(scheme, host, slash + path, query, login)
         if address.is_in_bucket and (query or login):
@@ -154,6 +158,8 @@ def as_location(given: "str | Location") -> Location:
             "An address has lost one of the two slashes after its colon. In Python, give it as "
             "text, and not as a Path."
         )
+    if _WITHOUT_COLON.match(str(given)):
+        raise InputError("An address lacks the colon before its two slashes, as in https://.")
     return Path(given)
 
 
