@@ -126,12 +126,9 @@ class ChangeModel:
         unseen = JUDGEMENTS.unseen_growth_per_year * years * hidden
         of_sensors = 0 if are_alike else JUDGEMENTS.error_between_sensors
         sds = np.column_stack([seen, seen * hidden, np.hypot(unseen, of_sensors), seen * hidden])
+        # Each stand departs from the forest by as much as the forest may from the prior.
         means = np.tile([1, 1, 0, 1 / JUDGEMENTS.seen_share_of_thinning], (len(hidden), 1))
-        return cls(
-            means,
-            sds[:, None] ** 2 * np.eye(len(means.T)),
-            JUDGEMENTS.stand_share_of_change_error * sds,
-        )
+        return cls(means, sds[:, None] ** 2 * np.eye(len(means.T)), sds)
 
     def growth_and_removal(self, seen: SeenChange) -> tuple[Floats, Floats]:
         """Return units by amounts for each. No unit loses more than it had."""

@@ -36,14 +36,12 @@ class Judgements:
 
     seen_share_of_thinning: float = 0.85
     """The share of a partial cut that shows as fallen tops. The rest stood under the canopy."""
-    seen_change_error: float = 0.2
+    seen_change_error: float = 0.18
     """The relative error of the growth, or of the partial cut, that two flights show."""
-    unseen_growth_per_year: float = 0.004
+    unseen_growth_per_year: float = 0.0035
     """The error of a year's growth that lidar cannot see, as a share of the stock."""
     error_between_sensors: float = 0.07
     """The error of a change, as a share of the stock, if the flights cannot be made alike."""
-    stand_share_of_change_error: float = 0.6
-    """Those three errors are shared by all stands. Each stand has its own too, of this share."""
 
     increment_sd_between_periods: float = 0.1
     death_sd_between_periods: float = 0.3

@@ -15,7 +15,7 @@ class GrowthSettings(Section):
 
     percent_per_year: Percent | Annotated[dict[str, Percent], Field(min_length=1)]
     """The net growth of basal area, or a table by species or group, as in
-    `{ softwood = 3, other = 2 }`."""
+    `{ spruce = 3, other = 2 }`."""
     percent_se: float | None = Field(default=None, gt=0, le=20)
     """The standard error of the rate, in the same unit. By default it is a third of the rate, and
     at least 0.5."""
