@@ -10,6 +10,7 @@ import pyproj
 import pytest
 import rasterio
 from canopy_rasters import write_canopy
+from scipy.spatial import KDTree
 from two_flights import ALONE, OFFSET_M, beside_truth, edited, write_two_flights
 
 import standwise
@@ -82,6 +83,26 @@ def test_an_earlier_flight_in_another_projection_and_in_feet(files):
         new.write(folder / "feet" / path.name)
     results = standwise.run(edited(files, (EARLIER, 'files = ["feet"]')), ALONE)
     assert offsets(results)["up_m"] == pytest.approx(OFFSET_M[2], abs=0.03)
+    assert_no_change(results, files)
+
+
+def test_a_normalised_flight_is_not_given_the_relief_of_the_other(files):
+    folder = files.project.parent
+    for name in ("level", "rugged"):
+        (folder / name).mkdir()
+    for path in (folder / "earlier").glob("*.laz"):
+        tile = laspy.read(path)
+        places, is_ground = np.column_stack([tile.x, tile.y]), tile.classification == 2
+        _, nearest = KDTree(places[is_ground]).query(places, 4)
+        tile.z = np.array(tile.z) - np.array(tile.z)[is_ground][nearest].mean(axis=1)
+        tile.write(folder / "level" / path.name)
+    for path in (folder / "tiles").glob("*.laz"):
+        tile = laspy.read(path)
+        tile.z = np.array(tile.z) + 3 * np.sin(np.array(tile.x) / 10)
+        tile.write(folder / "rugged" / path.name)
+    sources = (EARLIER, 'files = ["level"]'), (LATER, 'files = ["rugged"]')
+    results = standwise.run(edited(files, *sources), ALONE)
+    assert abs(offsets(results)["up_m"]) < 0.1
     assert_no_change(results, files)
 
 

@@ -86,8 +86,10 @@ def align(
     if shift is not None:
         _check_height_units(np.concatenate(in_samples(_top_heights), axis=1))
 
-    is_of_ground = pair.ground_differences(samples[0]) is not None
-    differences = np.concatenate(in_samples(_height_differences))
+    differences = np.concatenate(in_samples(_ground_differences))
+    is_of_ground = len(differences) >= MIN_OPEN_PIXELS
+    if not is_of_ground:
+        differences = np.concatenate(in_samples(_open_ground_differences))
     up_m = float(np.median(differences)) if len(differences) >= MIN_OPEN_PIXELS else None
     if up_m and not is_of_ground:  # Heights above a flight's own ground are free of its offset.
         # Heights are cut off at zero, so the flight that lies higher is the one to be moved.
@@ -155,12 +157,15 @@ def _check_height_units(heights_m: NDArray[np.float32]) -> None:
         )
 
 
-def _height_differences(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
-    """Return the earlier less the later ground in one square, or else the same of open ground."""
+def _ground_differences(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
+    """Return the earlier less the later ground in one square, where both flights have one."""
     differences = pair.ground_differences(window)
-    if differences is None:
-        return open_ground_differences(*pair.canopies(window))
-    return differences[~np.isnan(differences)]
+    return np.empty(0, np.float32) if differences is None else differences[~np.isnan(differences)]
+
+
+def _open_ground_differences(pair: FlightPair, window: Grid) -> NDArray[np.float32]:
+    """Return the earlier less the later height of the open ground in one square."""
+    return open_ground_differences(*pair.canopies(window))
 
 
 def _standing_crowns(pair: FlightPair, window: Grid) -> NDArray[np.float32]:

@@ -22,6 +22,8 @@ from standwise.sources.source import CanopySurface
 
 OFFSET_SPAN_M = 50.0
 """The offset in Z between two flights' grounds is averaged over squares of this side."""
+ZERO_GROUND_M = 1.0
+"""Ground that lies this near to zero in only one flight shows that flight to be normalised."""
 READING_MARGIN_M = 40.0
 """Pixels further than this from a window have no bearing on it."""
 
@@ -150,10 +152,19 @@ class FlightPair:
         return _highest(earlier, window), _highest(later, window)
 
     def ground_differences(self, window: Grid) -> Raster | None:
-        """Return the earlier less the later ground under a window, or None if either has none."""
+        """Return the earlier less the later ground under a window, or None if either has none.
+
+        It is NaN where only one flight is normalised, as its ground has lost the land's relief.
+        """
         pixels = window_over(replace(window, cell_m=GROUND_PIXEL_M), window.bounds)
         earlier, later = self.earlier.ground(pixels), self.later.ground(pixels)
-        return None if earlier is None or later is None else earlier - later
+        if earlier is None or later is None:
+            return None
+        # The filter reaches over stray ground returns, and over the seam to a file of elevations.
+        was_zero, is_zero = (
+            ndimage.maximum_filter(np.abs(ground) < ZERO_GROUND_M, 5) for ground in (earlier, later)
+        )
+        return np.where(was_zero == is_zero, earlier - later, np.float32(np.nan))
 
 
 def on_whole_squares(window: Grid, side: int) -> Grid:
