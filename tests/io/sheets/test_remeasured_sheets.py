@@ -165,6 +165,16 @@ def test_faults_of_numbers_and_diameters_leave_net_growth(tmp_path, clean_gain, 
     assert gain_of(tmp_path, trees) == pytest.approx(clean_gain, abs=0.01)
 
 
+def test_unnumbered_trees_are_remeasured_though_some_plots_were_cut_from_above(tmp_path):
+    is_thick = TREES["dbh_cm"] > TREES.groupby("plot_id")["dbh_cm"].transform("median")
+    trees = TREES[~(IS_LATER & is_thick & (TREES["plot_id"] < "P005"))]
+    numbered, unnumbered = (
+        mean_basal_area(inputs_of(tmp_path, PLOTS, sheet).survey)
+        for sheet in (trees, trees.drop(columns="tree"))
+    )
+    assert unnumbered == pytest.approx(numbered)
+
+
 def test_a_raised_least_diameter_is_not_death(tmp_path, clean_gain):
     assert gain_of(tmp_path, tallied(TREES)) == pytest.approx(clean_gain, abs=0.01)
 

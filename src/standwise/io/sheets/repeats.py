@@ -77,6 +77,8 @@ MIN_GROUPS_COMPARED = 3
 """``has_same_trees`` needs this many combinations of plot and species."""
 MAX_MEAN_SQUARE = 0.3
 """The same trees give a mean squared standardised gap below this. Different trees give about 1."""
+MEDIAN_SQUARE, MIN_CLOSE_SHARE = 0.455, 0.75
+"""Different trees give half of those squares below this, and the same trees over this share."""
 MAX_CHANCE = 1e-5
 """The significance level of ``has_same_trees``. It is strict, as every column is tested."""
 
@@ -249,7 +251,8 @@ def has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
 
     Within a plot and species, two sets of different trees differ in mean diameter by about the
     standard error of that difference. Two visits to the same trees differ by little more than their
-    common growth. So this is a chi-squared test for differences that vary too *little*.
+    common growth. So this is a chi-squared test for differences that vary too *little*. Cutting and
+    ingrowth move the means of some plots far, so it is also enough that most differences are close.
     """
     first, second = (
         trees["dbh_cm"][cells == value].groupby([trees["plot_id"], trees["species"]])
@@ -263,7 +266,11 @@ def has_same_trees(cells: pd.Series, trees: pd.DataFrame) -> bool:
     # The median gap is the growth. For different trees, these squares would average about 1.
     squares = (gaps - gaps.median()) ** 2 / variances
     lower_tail_probability = scipy.special.chdtr(len(squares) - 1, squares.sum())
-    return squares.mean() < MAX_MEAN_SQUARE and lower_tail_probability < MAX_CHANCE
+    if squares.mean() < MAX_MEAN_SQUARE and lower_tail_probability < MAX_CHANCE:
+        return True
+    close = int((squares < MEDIAN_SQUARE).sum())
+    chance = scipy.special.bdtrc(close - 1, len(squares), 0.5)
+    return close > MIN_CLOSE_SHARE * len(squares) and chance < MAX_CHANCE
 
 
 def _is_remeasured(tags: pd.Series, trees: pd.DataFrame, allow_identical: bool = True) -> bool:
