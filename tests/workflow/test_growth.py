@@ -205,6 +205,17 @@ def test_plot_columns_grow_at_the_stated_rate(tmp_path):
     assert errors["stems"] == 0 and errors["volume"] == pytest.approx(0.04, abs=0.001)
 
 
+@pytest.mark.parametrize(("trees", "settings"), [(TREES, {"as_of": 2024}), (MIXED, STATED)])
+def test_a_plot_without_trees_needs_no_date(tmp_path, trees, settings):
+    with_open_plot = pd.concat([PLOTS, PLOTS[:1].assign(plot_id="open")])
+    stocked, with_open = (
+        inputs_of(tmp_path, plots, trees, **settings).survey.observed(AMOUNTS[1:2])["basal_area"]
+        for plots in (PLOTS, with_open_plot)
+    )
+    assert with_open.pop("open") == 0
+    assert with_open.tolist() == pytest.approx(stocked.tolist())
+
+
 def test_the_field_works_own_year_needs_no_growth(tmp_path):
     survey = inputs_of(tmp_path, PLOTS, ONE_VISIT, as_of=2018).survey
     assert survey.trees.equals(inputs_of(tmp_path, PLOTS, ONE_VISIT).survey.trees)

@@ -54,6 +54,9 @@ def with_growth(
     survey = replace(survey, other_visits=history.measured)
     dates = pd.Series(np.nan, survey.plots.index) if survey.dates is None else survey.dates
     dates = dates.drop(project.model.exclude_plots, errors="ignore")
+    if survey.trees is not None and dates.notna().any():
+        # The tree sheet cannot date a plot without trees, which has nothing to grow anyway.
+        dates = dates[dates.notna() | dates.index.isin(survey.trees["plot_id"])]
     # Rounding keeps the same day of two years a whole year apart.
     is_several_years = round(dates.max() - dates.min(), 2) >= 1
     is_own_year = project.as_of is None or (project.as_of == survey.as_of and dates.notna().all())
