@@ -137,7 +137,10 @@ class InventoryDates:
             f"which is {seasons} {'later' if lag > 0 else 'earlier'}."
         )
         if lag > 0:
-            effect = "The growth since then is in neither the totals nor their intervals."
+            effect = (
+                "The growth since then is in neither the totals nor their intervals, but stands "
+                "that were cut in between are mapped as cut."
+            )
         else:
             effect = "Stands that were cut or damaged after the flight are mapped as if they stood."
         return [Note(f"{fact} {effect} {self._cure(lag, flight)}", is_caution=True)]
