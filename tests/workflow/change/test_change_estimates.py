@@ -66,6 +66,25 @@ def test_the_figures_add_up_and_agree_with_the_other_tables(results):
     assert volume.loc["all", "total_change_se"] < of_stands["total_change_se"].sum()
 
 
+def test_species_and_sizes_add_up_to_their_wholes(files):
+    species = [f"basal_area:{name}" for name in files.forest.trees["species"].unique()]
+    parts = {"basal_area": species, "stems": ["stems:<20", "stems:>20"]}
+    names = json.dumps([*species, *parts["stems"]])[1:-1]
+    table = standwise.run(edited(files, ('"qmd"', names)), ALONE).change
+    figures = table.set_index(["attribute", "area"])[["earlier", "later", "growth", "removed"]]
+    for whole, names in parts.items():
+        summed = sum(figures.loc[name] for name in names)
+        np.testing.assert_allclose(summed, figures.loc[whole], rtol=1e-4, atol=1e-3)
+
+
+def test_the_stocks_follow_the_plots_where_the_inventory_is_of_another_year(results, files):
+    settings = ("[lidar]", "as_of = 2018\n[growth]\npercent_per_year = 2\n[lidar]")
+    of_2018 = standwise.run(edited(files, settings), ALONE)
+    assert any("do not describe the year of the later flight" in note for note in of_2018.notes)
+    later = [beside_truth(run, files).loc["all", "later"] for run in (of_2018, results)]
+    assert later[0] == pytest.approx(later[1], rel=0.03)
+
+
 def test_what_both_dates_share_cancels(results, files):
     """An uncut stand's change is better known than two independent estimates would make it."""
     table = beside_truth(results, files)

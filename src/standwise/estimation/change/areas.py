@@ -17,6 +17,7 @@ from standwise.execution import Compute
 from standwise.inventory.model import Inventory
 from standwise.lidar.change.disturbances import CLEARCUT, PARTIAL
 from standwise.models.change import ChangeModel, SeenChange
+from standwise.models.frame import Floats
 
 MIN_COMPARED_SHARE = 0.99
 """An area is wholly compared if this share of its mapped land is."""
@@ -40,6 +41,7 @@ def estimate_change(
     earlier: Estimates,
     uncut: Estimates,
     losses: Losses,
+    later_plot_share: float,
     inventory: Estimates | None = None,
     compute: Compute | None = None,
 ) -> AreaChange:
@@ -53,6 +55,8 @@ def estimate_change(
         The estimates from those canopies, for the same areas.
     losses
         What the parcels of those areas lost.
+    later_plot_share
+        The share of the stock model's plots that went with the later flight.
     inventory
         The run's own estimates, if they describe the later date. They are then the ``later`` stock
         of every area that is wholly compared, so that no two tables disagree.
@@ -76,14 +80,18 @@ def estimate_change(
         )
         for part in change_model.growth_and_removal(seen)
     )
-    later = seen.earlier + growth - removed
+    # The model of the stock holds at the date of its plots, and the change leads to the other date.
+    by_later_canopy = seen.uncut * _share_left(seen, removed.to_numpy())
+    later = (1 - later_plot_share) * (seen.earlier + growth - removed)
+    later = stock_model.reconciliation_.reconcile(later + later_plot_share * by_later_canopy)
     is_whole = np.zeros((len(areas), 1), bool)
     if inventory is not None:
         is_whole = areas[["mapped_ha"]] >= MIN_COMPARED_SHARE * inventory.areas[["mapped_ha"]]
         is_whole = is_whole.to_numpy() & inventory.mean[later.columns].notna()
         later = later.mask(is_whole, inventory.mean[later.columns])
-        # What a stand grew is still in it, so a young stand cannot have grown more than it holds.
-        growth = growth.mask(later >= 0, np.minimum(growth, later))
+    # What a stand grew is still in it, so a young stand cannot have grown more than it holds.
+    stayed = stock_model.reconciliation_.reconcile((later - growth).clip(0))
+    growth = growth.mask(later >= 0, later - stayed)
 
     growth, removed, later = map(aggregation.of_stands, (growth, removed, later))
     if inventory is not None:  # Overlapping stands do not quite add up to their groups.
@@ -97,3 +105,11 @@ def estimate_change(
             figures[f"{name}_{ending}"] = pd.DataFrame(values.T, columns=later.columns)
     table = areas[["name", "kind", "area_ha"]].assign(compared_ha=areas["mapped_ha"])
     return AreaChange(table, figures)
+
+
+def _share_left(seen: SeenChange, removed: Floats) -> Floats:
+    """Return the share of the stock outside clearcuts that stayed, given all that was removed."""
+    has_stock = seen.uncleared > 0
+    return np.divide(
+        seen.earlier - removed, seen.uncleared, np.ones(removed.shape), where=has_stock
+    )

@@ -6,10 +6,12 @@ one is the default model, fitted to the metrics of the comparable canopies.
 A *visit* is one measurement of a plot. Its *lag* is the growing seasons from a flight to it.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from standwise.attributes import Attribute
+from standwise.attributes import Attribute, TreeSet
 from standwise.errors import InputError
 from standwise.inventory.model import Inventory
 from standwise.models.change import ChangeModel, SeenChange
@@ -49,11 +51,23 @@ def fit_stock_model(
             grown = survey.at_flight(plots.flight_dates[str(flight)])
             observed.loc[stale.index] = grown.observed(amounts).loc[stale.index]
 
-    estimator = AutoRegressor(model.seed)
-    stock_model = Inventory(estimator, tuple(amounts), metrics, CANOPY_METRICS, seed=model.seed)
+    estimator, attributes = AutoRegressor(model.seed), tuple(map(_with_split, amounts))
+    stock_model = Inventory(estimator, attributes, metrics, CANOPY_METRICS, seed=model.seed)
     stock_model.fit_values(X, observed)
     stock_model.shared_errors_ = model.shared_errors_
     return stock_model, chosen["flight"]
+
+
+def _with_split(amount: Attribute) -> Attribute:
+    """Return a part such as ``volume:PIAB`` as one of a set with the parts that are chosen alike.
+
+    In the run's own tables, tree lists make species and sizes add up. The change has no lists, so
+    each such set is made to add up to its whole, provided that it does so on every plot.
+    """
+    if amount.whole is None or amount.split is not None:
+        return amount
+    selectors = [key for key, value in vars(amount.trees).items() if value != vars(TreeSet())[key]]
+    return replace(amount, split=f"by {' and '.join(selectors)}")
 
 
 def _nearest_visits(visits: pd.DataFrame) -> pd.DataFrame:

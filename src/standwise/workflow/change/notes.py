@@ -102,7 +102,8 @@ def _on_likeness(change: Change, length: Measure) -> list[Note]:
         evidence.append(
             f"The {'later' if offsets.opening_m > 0 else 'earlier'} flight sees "
             f"{_shown(offsets.opening_m, length, 2)} deeper into the same crowns, as a leaf-off "
-            "flight does against a leaf-on one, or another kind of sensor."
+            "flight does against a leaf-on one. Another kind of sensor can do so too, and so can "
+            "files without return numbers."
         )
     if evidence:
         fact = f"{' '.join(evidence)} Bare crowns can pass for losses or for cuts. {widened}"
@@ -119,8 +120,10 @@ def _on_coverage(change: Change, estimates: Estimates, area: Measure) -> list[No
     share = change.uncompared_ha / areas["mapped_ha"].iloc[-1]
     stands = areas.loc[is_short & (areas["kind"] == "stand"), "name"]
     where = f", in {counted(len(stands), 'stand')} ({listing(stands)})" if len(stands) else ""
+    decimals = 1 if change.uncompared_ha >= 0.1 else 3
+    percent = f"{share:.0%}" if share >= 0.01 else "under 1%"
     fact = (
-        f"No change is given for {_shown(change.uncompared_ha, area, 1)} ({share:.0%} of the "
-        f"mapped land) that the earlier flight does not cover{where}."
+        f"No change is given for {_shown(change.uncompared_ha, area, decimals)} ({percent} of "
+        f"the mapped land) that the earlier flight does not cover{where}."
     )
     return [Note(fact, is_caution=share > MAX_UNCOMPARED_SHARE)]

@@ -141,6 +141,7 @@ def measure_change(
         earlier,
         uncut,
         losses,
+        later_plot_share=float((plot_flights == "later").mean()),
         inventory=estimates if later_is_inventory else None,
         compute=job.compute,
     )
