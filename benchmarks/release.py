@@ -150,9 +150,9 @@ def write_survey(folder, plots):
     )
 
 
-def validation(bench):
+def validation(bench, sizes=(100, 300)):
     """Time the step within a run without lidar, which leaves out the start of the command."""
-    for plots in (100, 300):
+    for plots in sizes:
         folder = bench.data(f"survey-{plots}", write_survey, plots=plots)
         results, seconds = folder / "validated", []
         for source in bench.sources:

@@ -1,6 +1,8 @@
 """Rules of the package's layout that no single module's tests would notice."""
 
 import ast
+import subprocess
+import sys
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -147,3 +149,9 @@ def fit(): ...
 @pytest.mark.parametrize("code", ["[0 for it in plots]", "lambda one: 0", "fit(*how)"])
 def test_a_vague_name_is_recognised(code):
     assert len(vague_names(ast.parse(code))) == 1
+
+
+def test_a_check_loads_no_model_and_no_compiler():
+    code = "import sys, standwise.workflow.check; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"sklearn", "numba", "matplotlib"} & set(loaded)

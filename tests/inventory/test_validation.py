@@ -24,7 +24,7 @@ def test_a_group_is_never_split(groups, count):
 def test_plots_are_left_out_singly_up_to_300():
     assert describe_folds(make_folds(300)) == "one plot at a time"
     assert np.bincount(make_folds(301)).tolist() == [31] + [30] * 9
-    assert [len(set(make_folds(plots))) for plots in (5000, 5001)] == [10, 5]
+    assert [len(set(make_folds(plots))) for plots in (10_000, 10_001)] == [10, 4]
 
 
 def test_spread_folds_never_hold_out_a_plot_with_its_cluster_or_its_like():

@@ -233,8 +233,11 @@ def _read_header(path: Path, bands: Sequence[str] | None) -> _RasterHeader:
 
 def _with_fills_found(rasters: MetricRasters) -> MetricRasters:
     """Find the fill values that the files do not declare, and add a note that counts them."""
+    import pandas as pd
+
     sample, fills = rasters.sample, {}
-    is_fill = sample.isin(np.array(SURE_FILLS, "f4"))
+    is_sure_fill = np.isin(sample.to_numpy(), np.array(SURE_FILLS, "f4"))
+    is_fill = pd.DataFrame(is_sure_fill, sample.index, sample.columns)
     for name, values in sample.mask(is_fill).items():
         extremes = [values.min(), values.max()]
         for value in np.intersect1d(np.array(LIKELY_FILLS, "f4"), extremes):

@@ -13,9 +13,9 @@ from standwise.models.frame import Floats, Indices
 
 MAX_PLOTS_FOR_LEAVE_ONE_OUT = 300
 DEFAULT_FOLDS = 10
-MAX_PLOTS_FOR_DEFAULT_FOLDS = 5000
-FOLDS_OF_LARGE_SURVEY = 5
-"""With thousands of plots, four fifths of them give nearly as good a model as nine tenths."""
+MAX_PLOTS_FOR_DEFAULT_FOLDS = 10_000
+FOLDS_OF_LARGE_SURVEY = 4
+"""This takes a third of the time of ten folds, and overstates the RMSEs by up to 3% more."""
 PLOTS_PER_SPREAD_FOLD = 3
 """Leaving out so many unlike plots scores a model within about 1% of leaving out single ones."""
 MIN_PLOTS_FOR_SPREAD_FOLDS = 90
@@ -28,7 +28,7 @@ def make_folds(
     """Return the fold of each of ``n`` plots, numbered from zero. A group is never split.
 
     By default each plot or group is a fold by itself, but above 300 plots there are ten folds, and
-    above 5,000 there are five.
+    above 10,000 there are four.
 
     >>> make_folds(4, groups=["b", "a", "b", "c"]).tolist()
     [1, 0, 1, 2]
