@@ -175,6 +175,12 @@ def test_unnumbered_trees_are_remeasured_though_some_plots_were_cut_from_above(t
     assert unnumbered == pytest.approx(numbered)
 
 
+def test_a_lone_seed_tree_is_no_slip_in_a_year_when_all_plots_were_visited(tmp_path):
+    is_felled = IS_LATER & (TREES["plot_id"] == "P000") & TREES.duplicated(["plot_id", "year"])
+    survey = inputs_of(tmp_path, PLOTS, TREES[~is_felled].drop(columns="tree")).survey
+    assert (survey.trees["plot_id"] == "P000").sum() == 1
+
+
 def test_a_raised_least_diameter_is_not_death(tmp_path, clean_gain):
     assert gain_of(tmp_path, tallied(TREES)) == pytest.approx(clean_gain, abs=0.01)
 

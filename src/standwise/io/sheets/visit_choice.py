@@ -24,6 +24,8 @@ from standwise.notes import Findings, counted
 
 MAX_STRAY_ROWS = 2
 """So few trees under a date of their own, which come under no other, may be slips of the pen."""
+MIN_SHARE_VISITED = 0.8
+"""A year in which more than this share of the plots were visited is no slip."""
 MAX_MOVE_M, MAX_MOVE_DEGREES = 100.0, 0.001
 """Rows that lie further apart than this are not of the same plot."""
 
@@ -121,6 +123,7 @@ def _column_of_remeasurements(sheet: Sheet, plots: Sheet | None) -> str | None:
         return None
     rows = pd.DataFrame({"plot_id": ids, "year": visit_years(ids, dated.years)})
     rows = rows.assign(tag=tree_tags(sheet), has_tree=sheet.filled("dbh_cm"))
+    share_visited = rows.groupby(rows["year"] // 1)["plot_id"].nunique() / ids.nunique()
     rows = rows[rows.groupby("plot_id")["year"].transform("nunique") > 1]
     if rows["year"].isna().any():
         return None
@@ -135,6 +138,7 @@ def _column_of_remeasurements(sheet: Sheet, plots: Sheet | None) -> str | None:
     # Where most later visits lack most of the trees, only a subsample was measured again.
     is_subsample = (visits["rows"] <= earlier_trees / 2)[earlier_trees > 0].mean() > 0.5
     is_stray = visits["trees"].between(1, MAX_STRAY_ROWS) & (visits["again"] == 0)
+    is_stray &= (visits.index.to_frame()["year"] // 1).map(share_visited) <= MIN_SHARE_VISITED
     if is_subsample or (is_stray & (visits["trees"] < most_trees / 4)).any():
         return None
     if rows["comes_again"].mean() > 0.5:
