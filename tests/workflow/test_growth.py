@@ -216,6 +216,12 @@ def test_a_plot_without_trees_needs_no_date(tmp_path, trees, settings):
     assert with_open.tolist() == pytest.approx(stocked.tolist())
 
 
+@pytest.mark.parametrize(("percent", "is_asked"), [(0.025, True), (0, False), (0.5, False)])
+def test_a_rate_that_looks_like_a_fraction_gets_a_caution(tmp_path, percent, is_asked):
+    inputs = inputs_of(tmp_path, PLOTS, ONE_VISIT, as_of=2024, growth={"percent_per_year": percent})
+    assert any("If 2.5% is meant" in str(note) for note in inputs.notes) == is_asked
+
+
 def test_the_field_works_own_year_needs_no_growth(tmp_path):
     survey = inputs_of(tmp_path, PLOTS, ONE_VISIT, as_of=2018).survey
     assert survey.trees.equals(inputs_of(tmp_path, PLOTS, ONE_VISIT).survey.trees)

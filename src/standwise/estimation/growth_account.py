@@ -21,6 +21,8 @@ SIZE_MARGIN = 1.25
 """A plot is unlike the remeasured ones if its mean diameter lies beyond theirs by this factor."""
 MAX_UNLIKE_SHARE = 0.2
 """A caution is given if more than this share of the moved plots are unlike the remeasured ones."""
+MIN_LIKELY_PERCENT = 0.1
+"""A lower stated rate is probably a fraction, such as 0.025 for 2.5%."""
 MAX_UNTAGGED_SHARE = 0.25
 """A note is given if more than this share of the remeasured trees have no trustworthy tag."""
 
@@ -64,6 +66,11 @@ def growth_notes(survey: Survey) -> list[Note]:
     if growing := [name for name, power in projection.column_powers.items() if power == 1]:
         fact = f"With no trees to grow, {listing(growing)} grew at the rate stated for basal area."
         notes.append(Note(fact, "Volume and biomass mostly grow faster than basal area."))
+    growth = projection.growth
+    if isinstance(growth, StatedGrowth) and 0 < growth.percent < MIN_LIKELY_PERCENT:
+        fact = f"The stated growth is only {growth.percent:.2g}% a year."
+        advice = f"If {100 * growth.percent:.2g}% is meant, write percent_per_year in percent."
+        notes.append(Note(fact, advice, is_caution=True))
     if survey.trees is not None and not survey.trees["live"].all():
         notes.append(Note("Standing dead trees are as they were measured."))
     if projection.remeasured is not None:
