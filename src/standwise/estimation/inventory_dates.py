@@ -16,7 +16,7 @@ from standwise.notes import Note
 from standwise.survey import Survey
 
 MAX_LAG_SEASONS = 2.0
-"""With a longer lag, the totals get a caution."""
+"""Plots that are further in time from a flight do not show the forest that it saw."""
 UNKNOWN = "unknown"
 
 
@@ -94,11 +94,14 @@ class InventoryDates:
         """The year and the dates in words, each under its name."""
         grown = ", to which the plots' trees were grown"
         is_grown = self.is_projected and not self.is_of_other_flight
+        account = self.growth.get("description")
+        if account and self.is_of_other_flight:
+            account = f"The model was fitted to grown plots, under another flight. {account}"
         return {
             "Year described": f"{self.as_of}{grown if is_grown else ''}" if self.as_of else UNKNOWN,
             "Field work": self.field_dates.label if self.field_dates else UNKNOWN,
             "Lidar flown": self.lidar_dates.label if self.lidar_dates else UNKNOWN,
-        } | ({"Growth": self.growth["description"]} if self.growth else {})
+        } | ({"Growth": account} if account else {})
 
     @property
     def sentences(self) -> str:

@@ -43,9 +43,19 @@ def test_old_plots_go_with_the_old_flight_even_where_they_were_cut_since(from_ol
     )
 
 
+def test_old_plots_that_are_grown_through_a_thinning_are_named(files):
+    growing = ("[lidar]", "as_of = 2024\n[growth]\npercent_per_year = 2.5\n[lidar]")
+    results = standwise.run(edited(files, *with_first_visit(files), growing), ALONE)
+    (caution,) = (text for text in results.cautions if "flights show a cut" in text)
+    named = set(json.loads(caution[caution.rindex("[") : -1]))
+    trees = pd.read_csv(files.project.with_name("trees.csv"))
+    assert len(named) > 1 and named <= set(trees.loc[trees["status"] == "cut", "plot_id"])
+
+
 def test_remeasured_plots_narrow_the_margin_of_growth(from_old_plots, files):
     results = standwise.run(files.project, ALONE)
     assert facts(results)["remeasured_plots"] > 30
+    assert not any("flights show a cut" in caution for caution in results.cautions)
     both, old = (beside_truth(run, files).loc["all"] for run in (results, from_old_plots))
     assert both["growth_se"] < 0.75 * old["growth_se"]
     assert both["growth"] == pytest.approx(both["growth_true"], abs=2.5 * both["growth_se"])

@@ -13,10 +13,10 @@ import pandas as pd
 
 from standwise.attributes import Attribute, TreeSet
 from standwise.errors import InputError
+from standwise.estimation.inventory_dates import MAX_LAG_SEASONS
 from standwise.inventory.model import Inventory
 from standwise.models.change import ChangeModel, SeenChange
 from standwise.models.gaussian_process import AutoRegressor
-from standwise.workflow.change.timing import MAX_LAG_SEASONS
 from standwise.workflow.change.visits import SAME_TIME_SEASONS, ComparedVisits
 from standwise.workflow.inputs.checks import MIN_PLOTS
 from standwise.workflow.training import contradicted_plots

@@ -3,8 +3,11 @@
 import math
 from collections.abc import Mapping
 
+import pandas as pd
+
 from standwise.estimation.change.areas import MIN_COMPARED_SHARE
 from standwise.estimation.estimates import Estimates
+from standwise.io.sheets.names import toml_text
 from standwise.models.change import reference_of
 from standwise.models.judgements import JUDGEMENTS
 from standwise.notes import Note, counted, listing
@@ -49,6 +52,20 @@ def change_notes(
         advice = "Give the plots one of those three attributes, under that name."
         notes.append(Note(fact, advice, is_caution=True))
     return notes
+
+
+def cautions_on_cut_plots(plot_ids: pd.Index) -> list[Note]:
+    """Return a caution on any plots that the inventory uses as they stood before a cut."""
+    if plot_ids.empty:
+        return []
+    fact = (
+        f"The flights show a cut on {counted(len(plot_ids), 'plot')} that may have been measured "
+        f"before it ({listing(plot_ids)}). If so, the model takes felled trees for standing ones, "
+        "and the stock is too high."
+    )
+    names = ", ".join(map(toml_text, plot_ids))
+    advice = f"Measure such plots again, or add them to exclude_plots in [model]: [{names}]."
+    return [Note(fact, advice, is_caution=True)]
 
 
 def _on_offsets(offsets: Offsets, length: Measure) -> Note:

@@ -27,7 +27,7 @@ from standwise.sources.change.alignment import Offsets, align
 from standwise.sources.change.blocks import CANOPIES
 from standwise.sources.change.source import FlightComparison
 from standwise.workflow.change.fitting import fit_change_model, fit_stock_model
-from standwise.workflow.change.notes import change_notes
+from standwise.workflow.change.notes import cautions_on_cut_plots, change_notes
 from standwise.workflow.change.record import Change
 from standwise.workflow.change.timing import FlightTiming
 from standwise.workflow.change.visits import ComparedVisits
@@ -162,7 +162,7 @@ def measure_change(
         later_is_inventory=later_is_inventory,
     )
     job.watch.lap("change")
-    of_earlier = map(note_on_earlier, sources.earlier.info.notes)
-    return replace(
-        change, notes=(*change_notes(change, estimates, model.presentation.measures), *of_earlier)
-    )
+    notes = change_notes(change, estimates, model.presentation.measures)
+    if later_is_inventory:
+        notes += cautions_on_cut_plots(plots.cut_since_measured(survey))
+    return replace(change, notes=(*notes, *map(note_on_earlier, sources.earlier.info.notes)))

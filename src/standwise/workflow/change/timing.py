@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 
 from standwise.dates import DateRange, growing_seasons, has_leaves
+from standwise.estimation.inventory_dates import MAX_LAG_SEASONS
 
 ASSUMED_YEARS = 5.0
 """Without the dates of both flights, they are treated as so many years apart."""
-MAX_LAG_SEASONS = 2.0
-"""Plots that are further in time from a flight do not show the forest that it saw."""
 
 
 @dataclass(frozen=True)

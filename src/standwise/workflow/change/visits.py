@@ -12,6 +12,7 @@ import pandas as pd
 from standwise.attributes import Attribute
 from standwise.dates import DateRange, growing_seasons
 from standwise.field.attributes import sum_trees
+from standwise.lidar.change.disturbances import MIN_GONE_SHARE
 from standwise.sources.change.blocks import CANOPIES
 from standwise.sources.change.source import FlightComparison
 from standwise.sources.names import without_canopy_gaps
@@ -68,6 +69,16 @@ class ComparedVisits:
         observed = _observed(survey, visits, trees, amounts)
         visits = visits[["plot_id"]].assign(is_cut=is_cut, **lags)
         return cls(inputs, flight_dates, visits, observed, trees, predictors, sums)
+
+    def cut_since_measured(self, in_use: Survey) -> pd.Index:
+        """Return the plots in use whose visit came before the later flight, and were then cut."""
+        later = self.flight_dates["later"]
+        if in_use.dates is None or later is None:
+            return pd.Index([])
+        dates = in_use.dates[in_use.plots.index]
+        is_before = growing_seasons(dates, later.year, in_use.latitude) > SAME_TIME_SEASONS
+        lost_share = self.sums[["partial", "clearcut"]].sum(axis=1).reindex(dates.index)
+        return dates.index[is_before & (lost_share >= MIN_GONE_SHARE)]
 
     def inputs_at(self, visits: pd.Index) -> Inputs:
         """Return the inputs with the trees of one visit to each plot."""
