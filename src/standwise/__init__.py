@@ -9,7 +9,7 @@ from typing import Any
 
 from standwise.kernel_cache import provide_kernel_cache
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 provide_kernel_cache()
 
