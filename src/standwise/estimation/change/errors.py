@@ -7,6 +7,7 @@ stock that stayed cancels, and that of the stock which came or went remains. To 
 - the errors of the ``ChangeModel``'s coefficients, which all stands share;
 - each stand's own departure from those coefficients;
 - the difference between the stock of a cut and that of the rest of its stand;
+- the unseen growth of the trees that were cleared;
 - the chance differences between two scans;
 - any difference in how deep the flights see into the crowns, as when one had no leaves.
 
@@ -107,6 +108,9 @@ class ChangeErrors:
         of_cuts = self.losses.removed_variance.groupby("parcel").sum()
         of_cuts = of_cuts.reindex(self.earlier.areas.index, fill_value=0).to_numpy()
         variances += of_removal**2 * of_cuts / cells**2
+        # Cleared trees show no growth, so their stock is unsure by what half the interval grows.
+        half_growth = np.abs(growth).sum(axis=0) / both.sum(axis=0).clip(1e-9)
+        variances += (of_removal * half_growth * seen.earlier * seen.clearcut_share) ** 2
         local = normal_draws(self.seed, "change local", 1)
         factors.append(Factor("local", averaging.of_independent(variances), local))
         of_stocks = [

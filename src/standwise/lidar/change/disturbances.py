@@ -28,8 +28,9 @@ MIN_GONE_SHARE = 0.15
 """A partial cut has lost this share of its tops, by weight, within about this distance."""
 MAX_NATURAL_LOSS_PER_YEAR = 0.02
 """Between flights that are many years apart, it must also have lost more than this for each."""
-MIN_GONE_TOPS = 10
-"""It has lost so many tops in all, so the fall of a few giants is no cut."""
+MIN_LOSS_SDS = 4.0
+"""Its whole loss is so many standard deviations above what chance gives. That takes at least 16
+tops, so the fall of a few giants is no cut."""
 
 
 def classify(
@@ -71,8 +72,10 @@ def _partial_cuts(
     )
     is_cut = _tidied(is_forest & (gone > min_share * total + 1e-3), pixel_m) & is_forest
     labels, count = ndimage.label(is_cut)
-    gone_tops = np.bincount(labels[tops.row, tops.column], tops.is_gone & is_counted, count + 1)
-    return is_cut & (gone_tops >= MIN_GONE_TOPS)[labels]
+    # By chance, each top that vanished or appeared could as well have done the opposite.
+    label, lost = labels[tops.row, tops.column], (tops.lost_weight * is_counted).astype(float)
+    losses, variances = (np.bincount(label, values, count + 1) for values in (lost, lost**2))
+    return is_cut & (losses > MIN_LOSS_SDS * np.sqrt(variances))[labels]
 
 
 def _smoothed(values: Raster, span: int) -> Raster:
