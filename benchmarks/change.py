@@ -1,6 +1,6 @@
 """Accuracy, coverage and cost of the change between two flights.
 
-    python benchmarks/change.py CASE... [--seeds 300-311] [--data ../shared/data]
+    python benchmarks/change.py CASE... [--seeds 400-411] [--data ../shared/data]
 
 The cases are:
 
@@ -115,7 +115,7 @@ def trial(project, truth, case):
 
 def disturbance_scores(folder, table):
     """Return the areas by which polygons are scored, and the table with each stand's true cut."""
-    found = gpd.read_file(folder / "results/disturbances.gpkg")
+    found = gpd.read_file(folder / "results/disturbances.gpkg", layer="disturbances")
     true = gpd.read_file(folder / "true_disturbances.gpkg")
     scores = {}
     for kind in ("clearcut", "partial"):
@@ -236,7 +236,7 @@ def main():
     """Run the cases that the command line names."""
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="+")
-    parser.add_argument("--seeds", default="300-311")
+    parser.add_argument("--seeds", default="400-411")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument(
         "--out", type=Path, default=Path(tempfile.gettempdir()), help="for tables and pictures"

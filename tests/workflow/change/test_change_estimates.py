@@ -95,7 +95,7 @@ def test_what_both_dates_share_cancels(results, files):
 
 
 def test_the_polygons_match_the_cuts_and_share_out_the_removal(results, files):
-    found = gpd.read_file(results.folder / "disturbances.gpkg")
+    found = gpd.read_file(results.folder / "disturbances.gpkg", layer="disturbances")
     true = gpd.read_file(files.project.with_name("true_disturbances.gpkg"))
     for kind, least_overlap in [("clearcut", 0.85), ("partial", 0.7)]:
         ours, theirs = (cuts[cuts["kind"] == kind].union_all() for cuts in (found, true))
@@ -143,7 +143,10 @@ def test_small_blocks_on_a_cluster_give_the_same_change(results, files, tmp_path
     with local_cluster(tmp_path) as (address, _):
         again = standwise.run(edited(files), standwise.Compute(scheduler=address))
     np.testing.assert_allclose(again.change[FIGURES], results.change[FIGURES], rtol=0.02, atol=0.1)
-    areas = [gpd.read_file(run.folder / "disturbances.gpkg")["area_ha"] for run in (again, results)]
+    areas = [
+        gpd.read_file(run.folder / "disturbances.gpkg", layer="disturbances")["area_ha"]
+        for run in (again, results)
+    ]
     np.testing.assert_allclose(*areas, atol=0.01)
 
 
@@ -161,7 +164,7 @@ def test_us_units_convert_the_table_and_the_polygons(results, files):
     metric, converted = (beside_truth(run, files).loc["all"] for run in (results, us))
     assert converted["change_se"] == pytest.approx(4.356 * metric["change_se"], rel=0.02)
     assert converted["total_removed"] == pytest.approx(10.764 * metric["total_removed"], rel=1e-3)
-    polygons = gpd.read_file(us.folder / "disturbances.gpkg")
+    polygons = gpd.read_file(us.folder / "disturbances.gpkg", layer="disturbances")
     assert polygons["basal_area_removed"].sum() == pytest.approx(
         converted["total_removed"], rel=0.01
     )

@@ -51,7 +51,7 @@ def assert_no_change(results, files, max_rmse=0.5):
     whole, stands = table.loc["all"], table[table["level"] == "stand"]
     assert abs(whole["change"]) < 0.01 * whole["earlier"]
     assert np.sqrt((stands["change"] ** 2).mean()) < max_rmse
-    assert gpd.read_file(results.folder / "disturbances.gpkg").empty
+    assert gpd.read_file(results.folder / "disturbances.gpkg", layer="disturbances").empty
 
 
 def test_four_times_the_pulses_and_an_offset_are_no_change(results, files):
