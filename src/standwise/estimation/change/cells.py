@@ -41,7 +41,7 @@ class Losses:
     stock: pd.DataFrame
     """Parcels by amounts: the earlier stock of all tops."""
     removed: pd.DataFrame
-    """The stock of the tops that are gone. Its index is ``block``, ``patch``, ``kind`` and
+    """The stock of the tops that are gone. Its index is ``disturbance``, ``kind`` and
     ``parcel``, and its columns are the amounts."""
     removed_variance: pd.DataFrame
     """The variance by which each of those sums may differ from the rest of its parcel. The cells of
@@ -79,12 +79,16 @@ def map_change(
     model: ChangeModel,
     amounts: Sequence[str],
     comparison: FlightComparison,
+    patches: pd.Series,
     stocks: Mapping[str, CellMaps],
     land: Land,
     workspace: Workspace,
     compute: Compute | None,
 ) -> tuple[CellMaps, Losses]:
-    """Return the maps of change and the losses, from the maps of the stock under each canopy."""
+    """Return the maps of change and the losses, from the maps of the stock under each canopy.
+
+    ``patches`` lists those of each disturbance, as ``outline_disturbances`` does.
+    """
     earlier, later, uncut = (stocks[canopy].without_sources() for canopy in CANOPIES)
     calls = [
         (block, *others, comparison.pieces[block.grid], land.within(block.grid).parcels["outline"])
@@ -99,7 +103,14 @@ def map_change(
     numbers = {block: number for number, block in enumerate(comparison.pieces)}
     by_block = {numbers[block.grid]: part.sums for block, part in zip(blocks, results, strict=True)}
     sums = pd.concat(by_block, names=["block"])
-    removed = sums[sums.index.get_level_values("kind") != UNDISTURBED]
+    sets = sums.index.to_frame(index=False)
+    disturbance_of = {patch: row for row, of_row in patches.items() for patch in of_row}
+    sets["disturbance"] = [
+        disturbance_of.get(patch, -1) for patch in zip(sets["block"], sets["patch"], strict=True)
+    ]
+    keys = [sets[name] for name in ("disturbance", "kind", "parcel")]
+    removed = sums.reset_index(drop=True).groupby(keys).sum()
+    removed = removed[removed.index.get_level_values("kind") != UNDISTURBED]
     of_parcels = sums.groupby("parcel").sum().reindex(land.parcels.index, fill_value=0)
     of_own_parcel = of_parcels["stock"].loc[removed.index.get_level_values("parcel")]
     uncut_share = 1 - removed["stock"] / of_own_parcel.where(of_own_parcel > 0).to_numpy()

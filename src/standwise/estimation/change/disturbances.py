@@ -93,9 +93,7 @@ def with_removals(
     unshared = (1 - removed / of_stand).clip(0)
     variance = losses.removed_variance.to_numpy() * (scales * per_stock * stand_removal) ** 2
 
-    polygon_of = {patch: row for row, of_row in disturbances["patches"].items() for patch in of_row}
-    patches = pd.Series(zip(index["block"], index["patch"], strict=True), dtype=object)
-    polygon = patches.map(polygon_of).where(index["parcel"].isin(land.in_all))
+    polygon = index["disturbance"].where(index["parcel"].isin(land.in_all))
     totals, shared_se, own_variance = (
         table.groupby(polygon).sum().reindex(disturbances.index, fill_value=0)
         for table in (

@@ -132,7 +132,14 @@ def measure_change(
 
     # Take their difference.
     change_maps, losses = map_change(
-        change_model, names, comparison, maps, land, workspace, job.compute
+        change_model,
+        names,
+        comparison,
+        flights.disturbances["patches"],
+        maps,
+        land,
+        workspace,
+        job.compute,
     )
     later_is_inventory = timing.is_later_year(survey.as_of)
     of_areas = estimate_change(
