@@ -98,7 +98,7 @@ root = project.layerTreeRoot()
 assert execute("run", PROJECT="project.toml", LOAD=False) and not project.mapLayers()
 assert execute("run", PROJECT="project.toml")
 (group,) = root.children()
-assert group.name() == {TITLE!r}
+assert group.name() == {TITLE!r} + " (year unknown)"
 shown = [node.layer() for node in root.findLayers() if node.isVisible()]
 assert [layer.name() for layer in shown] == ["Field plots", "Stands", "Basal area (m²/ha)"]
 assert shown[1].labelsEnabled() and shown[1].fields().field("area_ha").alias() == "Area (ha)"

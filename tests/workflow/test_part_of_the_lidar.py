@@ -44,7 +44,9 @@ def write_polygons(path, outlines, crs):
 
 
 def test_a_sale_area_has_every_table_of_the_lidar_clipped_to_it(strip, tmp_path):
-    model, lidar, values, west, north, crs = strip
+    model, _, values, west, north, crs = strip
+    # The run's own file would be known by its year, and the clip would not.
+    lidar = write_lidar(tmp_path / "strip.tif", values[:, :, :-1], west, north, crs)
     x, y = west + 256 * 20, north - 240
     outlines = [
         shapely.Point(x, y).buffer(130),
