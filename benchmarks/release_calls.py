@@ -40,7 +40,7 @@ class Size(NamedTuple):
     repetitions: int
 
 
-SIZES = {"small": Size(15, 8, 30, 2), "large": Size(600, 300, 300, 20)}
+SIZES = {"small": Size(15, 8, 30, 2), "large": Size(150, 75, 80, 20)}
 BEHIND_COMMANDS = {
     *("demo", "write_demo", "init", "check", "run", "validate", "compare", "apply", "estimate"),
     *("plan", "delineate", "find_trees", "measure_lidar", "map_layers", "plot_layers"),
