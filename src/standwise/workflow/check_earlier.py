@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 import shapely
 
-from standwise.dates import DateRange, growing_seasons, has_leaves
+from standwise.dates import has_leaves
 from standwise.estimation.inventory_dates import UNKNOWN, as_record
 from standwise.io.crs import describe_crs
 from standwise.notes import Findings, Note
 from standwise.sources.source import Lidar
+from standwise.workflow.change.timing import FlightTiming
 from standwise.workflow.inputs.earlier import in_later_crs, note_on_earlier
 from standwise.workflow.inputs.reading import Inputs
 
@@ -21,11 +22,10 @@ def earlier_facts(inputs: Inputs, findings: Findings) -> dict[str, Any]:
         return {}
     before, after, description = earlier.info.dates, later.info.dates, earlier.info.description
     findings.notes += map(note_on_earlier, earlier.info.notes)
-    findings.notes += _date_cautions(before, after, latitude)
+    timing = FlightTiming(before, after, latitude)
+    findings.notes += _date_cautions(timing)
 
-    seasons = None
-    if before and after:
-        seasons = round(float(growing_seasons(before.year, after.year, latitude)), 1)
+    seasons = None if np.isnan(timing.seasons) else round(timing.seasons, 1)
     crs, covered_pct = describe_crs(earlier.info.target.crs), _covered_pct(earlier, later)
     sentences = [
         f"{description.summary}, in {crs}.",
@@ -54,20 +54,18 @@ def _covered_pct(earlier: Lidar, later: Lidar) -> float | None:
     return round(100 * shapely.make_valid(moved).intersection(after).area / after.area, 1)
 
 
-def _date_cautions(
-    earlier: DateRange | None, later: DateRange | None, latitude: float | None
-) -> list[Note]:
+def _date_cautions(timing: FlightTiming) -> list[Note]:
     """Return a caution if a flight has no date, or if only one of them had leaves."""
-    flights = {"[earlier]": earlier, "[lidar]": later}
+    flights = {"[earlier]": timing.earlier, "[lidar]": timing.later}
     if undated := [section for section, dates in flights.items() if dates is None]:
         fact = (
             "The time between the flights is unknown, so the change will have no growth per year, "
             "and its margins will be those of an assumed interval."
         )
         return [Note(fact, f"Give date in {' and in '.join(undated)}.", is_caution=True)]
-    had_leaves, has_leaves_now = (has_leaves(dates, latitude) for dates in flights.values())
-    if {had_leaves, has_leaves_now} != {True, False}:
+    if not timing.differ_in_leaf:
         return []
+    had_leaves = has_leaves(timing.earlier, timing.latitude)
     before, after = ("leaf-on", "leaf-off") if had_leaves else ("leaf-off", "leaf-on")
     fact = (
         f"By their dates, the earlier flight was {before} and the later one {after}. Bare crowns "
