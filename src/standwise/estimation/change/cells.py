@@ -49,9 +49,9 @@ class Losses:
     opened: pd.DataFrame
     """Parcels by amounts: the stock that would seem lost because one flight sees deeper."""
     bulk: pd.DataFrame
-    """By parcel: ``earlier_bulk`` and ``uncut_bulk``, each weighted by the stock that it bears."""
+    """Each parcel's ``earlier_bulk`` and ``uncut_bulk``, weighted by the stock that they bear."""
     scan_variance: Floats
-    """By amount: the variance of a cell's seen growth, for each unit of its stock."""
+    """The variance of a cell's seen growth for each unit of its stock, by amount."""
 
     def share(self, kind: int) -> pd.DataFrame:
         """Return parcels by amounts: the share of the stock that went in one kind of cut."""
@@ -65,7 +65,7 @@ class _BlockChange(NamedTuple):
 
     piece: Piece
     sums: pd.DataFrame
-    """Indexed by ``patch``, ``kind`` and ``parcel``. See ``_sum_squares``."""
+    """The table of ``_sum_squares``, indexed by ``patch``, ``kind`` and ``parcel``."""
     scatter: Floats
     """The two sums whose ratio is ``Losses.scan_variance``."""
 
@@ -127,7 +127,7 @@ def map_change(
 
 
 def _lost_by_tops_and_maps(removed: pd.DataFrame, model: ChangeModel) -> pd.DataFrame:
-    """Return the stock that each patch lost in each parcel, by its tops and by the two maps.
+    """Return the stock that each cut lost in each parcel, by its tops and by the two maps.
 
     The tops overstate a thinning from above and understate one from below, and the difference of
     the maps does the opposite. But that understates all thinnings together. So the tops give the

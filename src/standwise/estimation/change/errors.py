@@ -39,7 +39,7 @@ class _Error(NamedTuple):
     """The error of one quantity in all areas."""
 
     of_stocks: list[JointError]
-    """Their averaging has the weights of the two stocks. Their own factors are not used."""
+    """The errors of the two stocks, whose averaging has their weights. Their factors are unused."""
     factors: list[Factor]
 
     def draws(self, areas: Indices) -> Draws:

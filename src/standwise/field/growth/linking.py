@@ -37,7 +37,7 @@ MIN_TREES_BELOW_LIMIT = 20
 MIN_HARVEST_SHARE, MAX_HARVEST_CHANCE = 0.2, 1e-4
 """A plot was cut if this share of its basal area is lost, in more trees than chance would take."""
 MIN_USUAL_LOSS = 0.005
-"""That chance is reckoned with a yearly loss of at least this share of the trees."""
+"""The least yearly loss, as a share of the trees, with which that chance is reckoned."""
 SAME_FACTOR = 0.02
 """Expansion factors that differ by less than this share are the same."""
 
@@ -47,8 +47,9 @@ class Remeasurements:
     """The periods between visits, and the trees that lived at their start or grew in."""
 
     periods: pd.DataFrame
-    """By the number of the later visit: ``plot_id``, the decimal years ``start`` and ``end``, the
-    growing ``seasons``, and whether the plot ``seems_cut`` although the sheet does not say so."""
+    """The periods, by the number of the later visit: ``plot_id``, the decimal years ``start`` and
+    ``end``, the growing ``seasons``, and whether the plot ``seems_cut`` although the sheet does not
+    say so."""
     trees: pd.DataFrame
     """A row for each period and tree that was live at its start. The columns are ``period``,
     ``plot_id``, ``species``, ``dbh_cm``, ``trees_per_ha``, the ``fate``, which is the state at the

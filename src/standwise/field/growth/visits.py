@@ -40,7 +40,7 @@ class MeasuredVisits:
     """
 
     visits: pd.DataFrame
-    """By a number, in order of ``plot_id`` and the decimal ``year``. A visit may have no trees."""
+    """The visits, numbered in order of ``plot_id`` and decimal ``year``. Some may have no trees."""
     trees: pd.DataFrame
     """The columns of ``Survey.trees``, with the ``visit`` and its ``year``."""
     cut: pd.DataFrame

@@ -49,9 +49,9 @@ class Evidence(IntEnum):
     CHOSEN = 0
     """The user chose the rows by it, or it is the year in the header of the diameters."""
     NAMED = 1
-    """Its header speaks of measuring, as "Survey date" does."""
+    """A column whose header speaks of measuring, as "Survey date" does."""
     BARE = 2
-    """Its header is only a word such as "Date" or "Year"."""
+    """A column whose header is only a word such as "Date" or "Year"."""
     SCHEDULED = 3
     """It is FIA's INVYR, the year for which the visit was planned."""
 
